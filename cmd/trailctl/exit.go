@@ -1,0 +1,43 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"trailctl/internal/terminal"
+)
+
+// The exit codes, the same for every command.
+const (
+	exitClean    = 0
+	exitTampered = 1
+	exitFailed   = 2
+	exitPartial  = 3
+)
+
+// An exit ends a command that has already said all it has to say.
+type exit int
+
+func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+func exitCode(err error) int {
+	var code exit
+	switch {
+	case err == nil:
+		return exitClean
+	case errors.As(err, &code):
+		return int(code)
+	case errors.Is(err, context.Canceled):
+		sayf("trailctl: interrupted")
+	default:
+		sayf("trailctl: %v", err)
+	}
+	return exitFailed
+}
+
+// sayf prints one line to standard error. Log text in it stays text.
+func sayf(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, terminal.Text(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,64 @@
+// Trailctl commits to MCP tool-call logs, registers the commitments, and after
+// an incident shows which calls were changed, deleted or inserted.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/internal/version"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills at once
+	app := newApp()
+	os.Exit(exitCode(app.RunContext(ctx, flagsFirst(app, os.Args))))
+}
+
+// commands is filled by each cmd_*.go file.
+var commands []*cli.Command
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:                      "trailctl",
+		Usage:                     "tamper evidence for MCP tool-call logs",
+		Version:                   version.String(),
+		Commands:                  slices.Clone(commands),
+		EnableBashCompletion:      true,
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		Action:                    unknownCommand,
+		OnUsageError:              usageError,
+	}
+	quietUsage(app.Commands)
+	return app
+}
+
+func unknownCommand(c *cli.Context) error {
+	if !c.Args().Present() {
+		cli.HelpPrinter(os.Stderr, cli.AppHelpTemplate, c.App)
+		return exit(exitFailed)
+	}
+	name := c.Args().First()
+	return fmt.Errorf("unknown command %q. %s Run trailctl --help for the list", name, cli.SuggestCommand(c.App.Commands, name))
+}
+
+// quietUsage keeps help text off standard output, where data goes, after a bad flag.
+func quietUsage(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError = usageError
+		command.HideHelpCommand = true
+		quietUsage(command.Subcommands)
+	}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)
+}
