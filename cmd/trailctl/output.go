@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/internal/output"
+)
+
+// outputFlags are the flags of a command that can write these formats. The first is its default.
+func outputFlags(formats []output.Format) []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "out", Aliases: []string{"o"}, TakesFile: true, KeepSpace: true,
+			Usage: "write to `FILE`, or - for standard output; repeat it for several formats at once"},
+		&cli.StringFlag{Name: "format", DefaultText: "by --out's extension, else " + string(formats[0]),
+			Usage: "write `FORMAT`: " + output.Names(formats)},
+		&cli.BoolFlag{Name: "force", DisableDefaultText: true, Usage: "replace output files that already exist"},
+	}
+}
+
+// writeOutputs opens what outputFlags name, and keeps the files only if write succeeds.
+// No output may touch one of inputs.
+func writeOutputs(c *cli.Context, formats []output.Format, inputs []string, write func(*output.Set) error) error {
+	outputs, err := output.Open(output.Request{
+		Paths:   c.StringSlice("out"),
+		Format:  c.String("format"),
+		Formats: formats,
+		Summary: c.String("summary"),
+		Force:   c.Bool("force"),
+		Inputs:  inputs,
+	})
+	if err != nil {
+		return err
+	}
+	defer outputs.Discard()
+	if err := write(outputs); errors.Is(err, output.ErrAbandoned) {
+		return nil // as after "| head"
+	} else if err != nil {
+		return err
+	}
+	return outputs.Commit()
+}
