@@ -1,0 +1,54 @@
+// Package sdktest runs Lemma's real SDK for the tests of any package.
+// Install it once with "npm ci" in this folder.
+package sdktest
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Require returns the folder whose node_modules holds the SDK. Without Node or
+// the SDK it skips the test, or fails it if TRAILCTL_REQUIRE_TOOLS is set.
+func Require(t testing.TB) (dir string) {
+	t.Helper()
+	_, thisFile, _, _ := runtime.Caller(0)
+	dir = filepath.Dir(thisFile)
+	_, err := exec.LookPath("node")
+	if err == nil {
+		_, err = os.Stat(filepath.Join(dir, "node_modules", "@lemmaoracle", "sdk"))
+	}
+	if err != nil {
+		stop := t.Skipf
+		if os.Getenv("TRAILCTL_REQUIRE_TOOLS") != "" {
+			stop = t.Fatalf
+		}
+		stop("needs Node and \"npm ci\" in internal/sdktest: %v", err)
+	}
+	return dir
+}
+
+// OpenAPI returns the path of Lemma's OpenAPI file. It calls Require.
+func OpenAPI(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(Require(t), "node_modules", "@lemmaoracle", "spec", "openapi.lemma.v2.json")
+}
+
+// Run runs script, the text of an ES module that may import "@lemmaoracle/sdk",
+// and returns its standard output. The script finds args from process.argv[1]
+// on. Run calls Require, and fails the test if the script fails.
+func Run(t testing.TB, script string, stdin []byte, args ...string) []byte {
+	t.Helper()
+	dir := Require(t)
+	node := exec.CommandContext(t.Context(), "node", append([]string{"--input-type=module", "--eval", script, "--"}, args...)...)
+	var stderr bytes.Buffer
+	node.Dir, node.Stdin, node.Stderr = dir, bytes.NewReader(stdin), &stderr
+	stdout, err := node.Output()
+	if err != nil {
+		t.Fatalf("node: %v\n%s", err, &stderr)
+	}
+	return stdout
+}
