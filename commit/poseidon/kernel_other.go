@@ -1,0 +1,5 @@
+package poseidon
+
+const hasIFMA = false
+
+func (p *program) hashIFMA(dst, inputs []Element) { panic("poseidon: this build has no kernel") }
