@@ -1,0 +1,137 @@
+// Package trail defines what a trail stores and registers: calls, manifests,
+// checkpoints and receipts, and the hashes that tie them together. It does no I/O.
+package trail
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"trailctl/commit"
+	"trailctl/ingest"
+	"trailctl/seal"
+)
+
+// Format is the version of everything that is stored.
+const Format = 1
+
+// An ID names a trail: 32 lower-case hex digits.
+type ID string
+
+// NewID draws a random ID.
+func NewID() ID {
+	var id [16]byte
+	rand.Read(id[:])
+	return ID(hex.EncodeToString(id[:]))
+}
+
+// ParseID reads an ID in either letter case.
+func ParseID(text string) (ID, error) {
+	id, err := hex.DecodeString(strings.TrimSpace(text))
+	if err != nil || len(id) != 16 {
+		return "", fmt.Errorf("%.80q is not a trail id, which is the 32 hex digits that init printed", text)
+	}
+	return ID(hex.EncodeToString(id)), nil
+}
+
+// UnmarshalText is ParseID.
+func (id *ID) UnmarshalText(text []byte) (err error) {
+	*id, err = ParseID(string(text))
+	return err
+}
+
+// Locate returns where checkpoint n is registered. Anyone can work it out, and
+// so can ask for a checkpoint that a vault no longer shows.
+func (id ID) Locate(n int) (docHash seal.DocHash, cid string) {
+	label := fmt.Appendf(nil, "trailctl/checkpoint/%s/%d", id, n)
+	return seal.HashDocument(label), seal.CID(label)
+}
+
+// A Statement is the document that a checkpoint commits to.
+type Statement struct {
+	Format       int          `json:"format"`
+	Trail        ID           `json:"trail"`
+	Number       int          `json:"number"`   // from 1
+	Previous     *commit.Hash `json:"previous"` // the root of the checkpoint before
+	Count        int64        `json:"count"`
+	CallsRoot    ingest.Hash  `json:"callsRoot"`
+	ManifestHash ingest.Hash  `json:"manifestHash"`
+
+	// The span of the earlier runs' calls, in Unix milliseconds. With it a
+	// receipt shows, without the vault, whether its call came late.
+	EarlierFrom *int64 `json:"earlierFrom"`
+	EarlierTo   *int64 `json:"earlierTo"`
+}
+
+// Earlier returns the span of the earlier runs' calls.
+func (s Statement) Earlier() Span {
+	if s.EarlierFrom == nil || s.EarlierTo == nil {
+		return Span{}
+	}
+	return Span{ingest.Time{Millis: *s.EarlierFrom, Valid: true}, ingest.Time{Millis: *s.EarlierTo, Valid: true}}
+}
+
+// SetEarlier is the inverse of Earlier.
+func (s *Statement) SetEarlier(span Span) {
+	if !span.IsZero() {
+		s.EarlierFrom, s.EarlierTo = &span.From.Millis, &span.To.Millis
+	}
+}
+
+// A Checkpoint vouches for every call of a run, and for the run before.
+type Checkpoint struct {
+	Statement  Statement         `json:"statement"`
+	Randomness commit.Randomness `json:"randomness"`
+	Root       commit.Hash       `json:"root"`
+	Signature  *seal.Signature   `json:"signature,omitempty"`
+}
+
+// NewCheckpoint commits to a statement, and signs it if there is an issuer key.
+func NewCheckpoint(statement Statement, issuer *seal.PrivateKey) (Checkpoint, error) {
+	c := Checkpoint{Statement: statement, Randomness: commit.NewRandomness()}
+	roots, err := Recompute(c)
+	if err != nil {
+		return c, err
+	}
+	c.Root = roots[0]
+	if issuer != nil {
+		signature, err := issuer.Sign(c.message())
+		if err != nil {
+			return c, err
+		}
+		c.Signature = &signature
+	}
+	return c, nil
+}
+
+// Recompute returns the root of each checkpoint's statement and randomness.
+func Recompute(checkpoints ...Checkpoint) ([]commit.Hash, error) {
+	docs := make([]commit.Document, len(checkpoints))
+	for i, c := range checkpoints {
+		text, err := json.Marshal(c.Statement)
+		if err != nil {
+			return nil, err
+		}
+		docs[i] = commit.Document{JSON: text, Randomness: c.Randomness}
+	}
+	return commit.Roots(docs)
+}
+
+// Signer returns the address that signed c, or zero if none did.
+func (c Checkpoint) Signer() seal.Address {
+	if c.Signature == nil {
+		return seal.Address{}
+	}
+	address, err := c.Signature.Signer(c.message())
+	if err != nil {
+		return seal.Address{}
+	}
+	return address
+}
+
+func (c Checkpoint) message() []byte {
+	return fmt.Appendf(nil, "trailctl checkpoint %s %d %s", c.Statement.Trail, c.Statement.Number, c.Root)
+}

@@ -1,0 +1,82 @@
+package trail
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"trailctl/ingest"
+)
+
+// A pack is closed once its events reach PackBytes. The call that fills it can
+// have two events of the largest size, which MaxPackBytes allows for.
+const (
+	PackBytes    = 2 << 20
+	MaxPackBytes = 160 << 20
+)
+
+// Events are a call's request, or only event, and its response. Either can be empty.
+type Events [2][]byte
+
+var (
+	compressor = sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
+	})
+	decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxPackBytes))
+	})
+)
+
+// Append adds the events to a pack in the making, each behind its length.
+func (e Events) Append(plain []byte) []byte {
+	for _, event := range e {
+		plain = append(binary.AppendUvarint(plain, uint64(len(event))), event...)
+	}
+	return plain
+}
+
+// Compress appends a finished pack to dst, ready to be sealed.
+func Compress(dst, plain []byte) ([]byte, error) {
+	encoder, err := compressor()
+	if err != nil {
+		return nil, err
+	}
+	return encoder.EncodeAll(plain, dst), nil
+}
+
+// Unpack returns the events of a compressed pack of n calls.
+func Unpack(packed []byte, n int) ([]Events, error) {
+	decoder, err := decompressor()
+	if err != nil {
+		return nil, err
+	}
+	plain, err := decoder.DecodeAll(packed, nil)
+	if err != nil {
+		return nil, err
+	}
+	events := make([]Events, n)
+	for i := range 2 * n {
+		length, size := binary.Uvarint(plain)
+		if size <= 0 || length > uint64(len(plain)-size) {
+			return nil, errors.New("the pack of events is cut short")
+		}
+		events[i/2][i%2], plain = plain[size:][:length], plain[size:][length:]
+	}
+	return events, nil
+}
+
+// Match reports whether the events are the ones that a record binds.
+func (e Events) Match(record *ingest.Record) bool {
+	for i, want := range [2]ingest.Hash{record.EventHash, record.ResultHash} {
+		if want.IsZero() && len(e[i]) > 0 || !want.IsZero() && ingest.HashEvent(e[i]) != want {
+			return false
+		}
+	}
+	return true
+}
+
+// EventsOf returns the events of a call in a log.
+func EventsOf(c *ingest.Call) Events { return Events{c.Request.Raw, c.Response.Raw} }

@@ -1,0 +1,141 @@
+package vault
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/parquet-go/parquet-go"
+
+	"trailctl/internal/disk"
+	"trailctl/internal/trail"
+)
+
+// A rowFile reads a segment's Parquet file. Rows are found by their seq and
+// columns by their names, so a file that another program has rewritten, with a
+// row more or less, still yields the blocks that were left alone.
+type rowFile struct {
+	dir  *disk.Dir
+	name string
+
+	mu      sync.Mutex
+	file    *os.File
+	parquet *parquet.File
+}
+
+func (f *rowFile) open() (*parquet.File, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.parquet != nil {
+		return f.parquet, nil
+	}
+	file, size, err := f.dir.Read(f.name)
+	if err != nil {
+		return nil, err
+	}
+	f.parquet, err = parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	f.file = file
+	return f.parquet, nil
+}
+
+func (f *rowFile) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.file != nil {
+		f.file.Close()
+	}
+	f.file, f.parquet = nil, nil
+}
+
+// read returns the rows whose seq is at least first and below end.
+func (f *rowFile) read(first, end int64) (calls []call, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // the library trusts what a file says of itself
+			err = fmt.Errorf("%v", cause)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%s is lost", f.name)
+		} else if err != nil {
+			err = fmt.Errorf("%s cannot be read: %w", f.name, err)
+		}
+	}()
+	file, err := f.open()
+	if err != nil {
+		return nil, err
+	}
+	places, err := findColumns(file.Schema())
+	if err != nil {
+		return nil, err
+	}
+	seq, _ := file.Schema().Lookup(seqColumn)
+	budget := int64(2 * trail.SegmentCalls)
+	for i, group := range file.RowGroups() {
+		bounds := file.Metadata().RowGroups[i].Columns[seq.ColumnIndex].MetaData.Statistics
+		if len(bounds.MinValue) == 8 && len(bounds.MaxValue) == 8 &&
+			(int64(binary.LittleEndian.Uint64(bounds.MinValue)) >= end || int64(binary.LittleEndian.Uint64(bounds.MaxValue)) < first) {
+			continue
+		}
+		if group.NumRows() < 0 || group.NumRows() > budget {
+			return nil, errors.New("it has more rows than a segment holds")
+		}
+		budget -= group.NumRows()
+		rows := make([]call, group.NumRows())
+		for j, c := range columns() {
+			if err := readColumn(group.ColumnChunks()[places[j]], c, rows); err != nil {
+				return nil, fmt.Errorf("column %s: %w", c.name, err)
+			}
+		}
+		rows = slices.DeleteFunc(rows, func(c call) bool { return c.Seq < first || c.Seq >= end })
+		if calls == nil && len(rows) == cap(rows) {
+			calls = rows
+		} else {
+			calls = append(calls, rows...)
+		}
+	}
+	return calls, nil
+}
+
+// findColumns returns where a file keeps each of columns.
+func findColumns(schema *parquet.Schema) ([]int, error) {
+	var places []int
+	for _, c := range columns() {
+		leaf, found := schema.Lookup(c.name)
+		if !found || leaf.MaxRepetitionLevel > 0 || isNumber(leaf.Node) != isNumber(c.node) ||
+			!isNumber(leaf.Node) && leaf.Node.Type().Kind() < parquet.ByteArray {
+			return nil, fmt.Errorf("it has no column %s of the right type", c.name)
+		}
+		places = append(places, leaf.ColumnIndex)
+	}
+	return places, nil
+}
+
+func isNumber(node parquet.Node) bool { return node.Type().Kind() == parquet.Int64 }
+
+func readColumn(chunk parquet.ColumnChunk, c column, rows []call) error {
+	reader := parquet.NewColumnChunkValueReader(chunk)
+	defer reader.Close()
+	var values [256]parquet.Value
+	for len(rows) > 0 {
+		n, err := reader.ReadValues(values[:min(len(values), len(rows))])
+		for i, value := range values[:n] {
+			if !value.IsNull() {
+				c.set(&rows[i], value)
+			}
+		}
+		if rows = rows[n:]; len(rows) > 0 && errors.Is(err, io.EOF) {
+			return io.ErrUnexpectedEOF
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	return nil
+}

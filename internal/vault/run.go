@@ -1,0 +1,203 @@
+package vault
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+
+	"trailctl/ingest"
+	"trailctl/internal/trail"
+)
+
+const (
+	checkpointFile = "checkpoint.json"
+	manifestFile   = "manifest.json"
+)
+
+// A Run is what one backfill added.
+type Run struct {
+	Number     int
+	Checkpoint trail.Checkpoint
+	Manifest   trail.Manifest
+
+	// Fault says why the checkpoint or the manifest cannot be believed. The
+	// Manifest is then empty.
+	Fault error
+
+	vault *Vault
+}
+
+func runDir(number int) string { return fmt.Sprintf("%s/%06d", runsDir, number) }
+
+// Runs returns the runs that have a checkpoint file, in order, each checked
+// against its own hashes. The links between them are for Breaks to check.
+func (v *Vault) Runs() ([]*Run, error) {
+	numbers, err := v.runFolders()
+	if err != nil {
+		return nil, err
+	}
+	var runs []*Run
+	var checkpoints []trail.Checkpoint
+	for _, number := range numbers {
+		run := &Run{Number: number, vault: v}
+		text, err := v.dir.ReadFile(run.file(checkpointFile), maxSmallFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = run.read(text)
+		}
+		if Unavailable(err) {
+			return nil, fmt.Errorf("%s: %w", v.Path(), err)
+		}
+		run.Fault = err
+		runs, checkpoints = append(runs, run), append(checkpoints, run.Checkpoint)
+	}
+	roots, err := trail.Recompute(checkpoints...)
+	if err != nil {
+		return nil, damaged(err)
+	}
+	for i, run := range runs {
+		if run.Fault == nil && roots[i] != run.Checkpoint.Root {
+			run.Fault = fmt.Errorf("%s was edited: its statement does not give its root", run.file(checkpointFile))
+		}
+		if run.Fault != nil {
+			run.Manifest = trail.Manifest{}
+		}
+	}
+	return runs, nil
+}
+
+func (v *Vault) runFolders() ([]int, error) {
+	entries, err := v.dir.List(runsDir)
+	var numbers []int
+	for _, entry := range entries {
+		n, err := strconv.ParseInt(entry.Name(), 10, 31)
+		if err == nil && n > 0 && entry.IsDir() && entry.Name() == path.Base(runDir(int(n))) {
+			numbers = append(numbers, int(n))
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+func (r *Run) file(name string) string { return path.Join(runDir(r.Number), name) }
+
+func (r *Run) read(text []byte) error {
+	var checkpoint trail.Checkpoint
+	if err := json.Unmarshal(text, &checkpoint, json.RejectUnknownMembers(true)); err != nil {
+		return fmt.Errorf("%s cannot be read: %w", r.file(checkpointFile), err)
+	}
+	r.Checkpoint = checkpoint
+	statement := checkpoint.Statement
+	if statement.Format != trail.Format || statement.Trail != r.vault.Settings.Trail || statement.Number != r.Number {
+		return fmt.Errorf("%s is checkpoint %d of trail %s in format %d, which does not belong there",
+			r.file(checkpointFile), statement.Number, statement.Trail, statement.Format)
+	}
+	if err := readHashed(r, manifestFile, statement.ManifestHash, &r.Manifest); err != nil {
+		return err
+	}
+	if !tiles(r.Manifest.Segments, func(s trail.Segment) int64 { return s.Calls }, trail.SegmentCalls, statement.Count) ||
+		r.Manifest.Tree().Root() != statement.CallsRoot {
+		return fmt.Errorf("%s does not add up to its checkpoint", r.file(manifestFile))
+	}
+	return nil
+}
+
+// readHashed decodes a file of the run, if it has the hash that vouches for it.
+func readHashed[T any](r *Run, name string, want ingest.Hash, into *T) error {
+	name = r.file(name)
+	text, err := r.vault.dir.ReadFile(name, maxListFile)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s is lost", name)
+	case err != nil:
+		return err
+	case sha256.Sum256(text) != want:
+		return fmt.Errorf("%s was edited", name)
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("%s cannot be read: %w", name, err)
+	}
+	return nil
+}
+
+// tiles reports whether parts, each full but for the last, hold total calls.
+func tiles[T any](parts []T, calls func(T) int64, full, total int64) bool {
+	for _, part := range parts {
+		if total <= 0 || calls(part) != min(full, total) {
+			return false
+		}
+		total -= calls(part)
+	}
+	return total == 0
+}
+
+// Unavailable reports whether err is the system's refusal or failure to read a
+// file. That says nothing of the file's content, so it is no damage.
+func Unavailable(err error) bool {
+	var failure *fs.PathError
+	return errors.As(err, &failure) && !errors.Is(err, fs.ErrNotExist)
+}
+
+// A Link is a fault in what joins a run to the runs before it, or to the settings.
+type Link struct {
+	Run  *Run
+	Lost bool // the runs just before it are gone
+	Err  error
+}
+
+// Breaks returns the faulty links among runs.
+func (v *Vault) Breaks(runs []*Run) (links []Link) {
+	before := &Run{}
+	var earlier trail.Span
+	whole, settingsSeen := true, false
+	for _, run := range runs {
+		statement := run.Checkpoint.Statement
+		switch first, last := before.Number+1, run.Number-1; {
+		case first == last:
+			links = append(links, Link{run, true, fmt.Errorf("checkpoint %d is lost from the vault", first)})
+		case first < last:
+			links = append(links, Link{run, true, fmt.Errorf("checkpoints %d to %d are lost from the vault", first, last)})
+		case run.Fault != nil || before.Fault != nil:
+		case run.Number > 1 && (statement.Previous == nil || *statement.Previous != before.Checkpoint.Root):
+			links = append(links, Link{run, false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", run.Number, before.Number)})
+		case whole && statement.Earlier() != earlier:
+			links = append(links, Link{run, false, fmt.Errorf("checkpoint %d misstates the span of the runs before it", run.Number)})
+		}
+		if run.Fault == nil && run.Manifest.SettingsHash != v.settingsHash && !settingsSeen {
+			settingsSeen = true
+			links = append(links, Link{run, false, fmt.Errorf(
+				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
+		}
+		whole = whole && run.Fault == nil && len(links) == 0
+		earlier.Join(run.Manifest.Span())
+		before = run
+	}
+	return links
+}
+
+// Chain returns the runs, numbered from 1 with no gap, or an error that wraps ErrDamaged.
+func (v *Vault) Chain() ([]*Run, error) {
+	runs, err := v.Runs()
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range runs {
+		err = cmp.Or(err, run.Fault)
+	}
+	for _, link := range v.Breaks(runs) {
+		err = cmp.Or(err, link.Err)
+	}
+	if err != nil {
+		return nil, damaged(fmt.Errorf("%s: %w", v.Path(), err))
+	}
+	return runs, nil
+}
