@@ -66,8 +66,13 @@ func Create(path string) error {
 	if err != nil {
 		return err
 	}
-	return file.guard(func() error {
-		db, err := file.open(context.Background(), true)
+	return file.check()
+}
+
+// check returns an error unless the file is a registry.
+func (f *File) check() error {
+	return f.guard(func() error {
+		db, err := f.open(context.Background(), true)
 		if err != nil {
 			return err
 		}

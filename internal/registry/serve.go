@@ -2,169 +2,93 @@ package registry
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-
-	"trailctl/internal/lemma"
-	"trailctl/seal"
 )
 
-// The bounds on a request. The SDK sends every leaf of a document, at 69 bytes each.
 const (
-	maxBody        = 8 << 20
-	maxField       = 1 << 10
 	maxHeaders     = 16 << 10
 	headerTimeout  = 5 * time.Second
 	requestTimeout = 15 * time.Second
+	idleTimeout    = 2 * time.Minute // longer than a Go client's, so that the client closes first
+	shutdownGrace  = 2 * time.Second
 )
 
-// A Server answers Lemma's two document routes from a File.
-type Server struct {
-	File   *File
-	APIKey string      // writes must carry it; if it is empty, none is accepted
-	TLS    *tls.Config // nil for plain HTTP
-	Log    *log.Logger // gets the file's and the connections' errors
+// A Config says what Serve serves, and where.
+type Config struct {
+	Path              string // made if need be, unless there is no APIKey
+	APIKey            string // if empty, no write is accepted
+	Listen            string // HOST:PORT
+	CertFile, KeyFile string // for HTTPS
+	Warnf             func(format string, args ...any)
 }
 
-// Serve answers requests until ctx ends, and then finishes those in progress.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+// Serve tells ready its URL, and answers requests until ctx ends.
+func Serve(ctx context.Context, config Config, ready func(url string)) error {
+	listener, url, err := config.listen()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	if config.APIKey != "" {
+		if err := Create(config.Path); err != nil {
+			return err
+		}
+	}
+	file, err := OpenFile(config.Path)
+	if err != nil {
+		return err
+	}
+	if err := file.check(); err != nil {
+		return err
+	}
 	server := &http.Server{
-		Handler:           s.Handler(),
-		ErrorLog:          s.Log,
+		Handler:           Handler(file, config.APIKey, config.Warnf),
 		MaxHeaderBytes:    maxHeaders,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      requestTimeout + lockTimeout,
-		IdleTimeout:       2 * time.Minute,
-	}
-	if s.TLS != nil {
-		listener = tls.NewListener(listener, s.TLS)
+		IdleTimeout:       idleTimeout,
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
+	ready(url)
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	_ = server.Shutdown(grace) // what is cut off was never acknowledged
 	return server.Close()
 }
 
-// Handler returns the routes.
-func (s *Server) Handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+lemma.DocumentsPath, s.register)
-	mux.HandleFunc("GET "+lemma.DocumentsPath+"/{docHash}", s.lookup)
-	mux.HandleFunc(lemma.DocumentsPath, methodNotAllowed(http.MethodPost))
-	mux.HandleFunc(lemma.DocumentsPath+"/{docHash}", methodNotAllowed(http.MethodGet))
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fail(w, http.StatusNotFound, "No such route") })
-	return mux
-}
-
-func methodNotAllowed(allowed string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Allow", allowed)
-		fail(w, http.StatusMethodNotAllowed, "Method not allowed")
-	}
-}
-
-func (s *Server) register(w http.ResponseWriter, r *http.Request) {
-	if !s.authorized(r) {
-		fail(w, http.StatusUnauthorized, "Missing or wrong API key")
-		return
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		fail(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is over the limit of %d MiB", maxBody>>20))
-		return
-	} else if err != nil {
-		fail(w, http.StatusRequestTimeout, "The body did not arrive in time")
-		return
-	}
-	document, err := parseRegistration(body)
-	if err != nil {
-		fail(w, http.StatusBadRequest, err.Error())
-		return
-	}
-	// Other clients' writes share the transaction, so this client's leaving must not end it.
-	if err := s.File.store(context.WithoutCancel(r.Context()), document); err != nil {
-		s.fileFailed(w, err)
-		return
-	}
-	reply(w, http.StatusOK, lemma.Acknowledgement{Status: lemma.Registered, DocHash: document.docHash.String()})
-}
-
-func (s *Server) authorized(r *http.Request) bool {
-	key := strings.TrimSpace(s.APIKey)
-	got, want := sha256.Sum256([]byte(r.Header.Get(lemma.KeyHeader))), sha256.Sum256([]byte(key))
-	return key != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
-
-func parseRegistration(body []byte) (stored, error) {
-	var r lemma.Registration
-	if err := json.Unmarshal(body, &r); err != nil {
-		return stored{}, errors.New("the body is not a document in JSON")
-	}
-	docHash, err := seal.ParseDocHash(r.DocHash)
-	if err != nil {
-		return stored{}, errors.New("docHash must be 0x and 64 hex digits")
-	}
-	for _, field := range []struct{ name, value string }{
-		{"schema", r.Schema}, {"cid", r.CID}, {"issuerId", r.Issuer}, {"subjectId", r.Subject},
-		{"commitments.scheme", r.Commitments.Scheme}, {"commitments.root", r.Commitments.Root},
-	} {
-		if field.value == "" || len(field.value) > maxField {
-			return stored{}, fmt.Errorf("%s must have 1 to %d bytes", field.name, maxField)
+func (c Config) listen() (net.Listener, string, error) {
+	var secure *tls.Config
+	if c.CertFile != "" || c.KeyFile != "" {
+		certificate, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
+		if err != nil {
+			return nil, "", fmt.Errorf("%w; give --tls-cert and --tls-key a certificate and its key in PEM", err)
 		}
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	}
-	return toStore(docHash, r), nil
-}
-
-func (s *Server) lookup(w http.ResponseWriter, r *http.Request) {
-	var listing lemma.Listing
-	docHash, err := seal.ParseDocHash(r.PathValue("docHash"))
+	if !strings.Contains(c.Listen, ":") { // an empty address would mean every interface
+		return nil, "", fmt.Errorf("--listen %q has no port; write it as HOST:PORT", c.Listen)
+	}
+	listener, err := net.Listen("tcp", c.Listen)
 	if err != nil {
-		err = lemma.ErrNotFound
-	} else {
-		listing, err = s.File.listing(r.Context(), docHash)
+		return nil, "", fmt.Errorf("%w; give --listen another HOST:PORT", err)
 	}
-	switch {
-	case errors.Is(err, lemma.ErrNotFound):
-		fail(w, http.StatusNotFound, "Document not found")
-	case err != nil:
-		s.fileFailed(w, err)
-	default:
-		reply(w, http.StatusOK, listing)
+	if secure != nil {
+		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}
-}
-
-func (s *Server) fileFailed(w http.ResponseWriter, err error) {
-	s.Log.Print(err)
-	fail(w, http.StatusInternalServerError, "The registry's file failed; see the server's log")
-}
-
-func fail(w http.ResponseWriter, status int, message string) {
-	reply(w, status, lemma.Failure{Error: message})
-}
-
-func reply[Body any](w http.ResponseWriter, status int, body Body) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.MarshalWrite(w, body) // it fails only if the client has gone
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && c.APIKey != "" {
+		c.Warnf("trailctl on other hosts will not send its API key over plain HTTP; give --tls-cert and --tls-key, or put a TLS proxy in front")
+	}
+	return listener, "http://" + listener.Addr().String(), nil
 }

@@ -4,7 +4,6 @@ package registrytest
 import (
 	"bytes"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -57,7 +56,7 @@ func New(t testing.TB) *Server {
 	}
 	s := &Server{File: file}
 	file.Now = s.clock
-	s.handler = (&registry.Server{File: file, APIKey: APIKey, Log: log.New(t.Output(), "", 0)}).Handler()
+	s.handler = registry.Handler(file, APIKey, t.Logf)
 	server := httptest.NewServer(s)
 	t.Cleanup(func() {
 		server.CloseClientConnections() // ends hooks that wait on r.Context()

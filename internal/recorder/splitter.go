@@ -1,0 +1,148 @@
+package recorder
+
+import (
+	"crypto/sha256"
+	"hash"
+)
+
+const (
+	// maxMessage lets a request and its response share one event of 64 MiB.
+	maxMessage = 31 << 20
+
+	outlineDepth  = 2
+	outlineString = 4 << 10
+	maxOutline    = 256 << 10
+)
+
+// A message is one JSON-RPC message.
+type message struct {
+	// outline is the message with long strings and all below its second level
+	// emptied. It is enough to tell what the message is, however large.
+	outline string
+	text    []byte // nil if over maxMessage
+	digest  []byte // the SHA-256 of a message over maxMessage
+	size    int64
+	depth   int
+}
+
+// A splitter cuts a stream into messages. It follows braces and not lines,
+// since some servers act on a message that spans lines or shares one. It does not
+// validate, since some act on what is not strictly JSON. A JSON decoder would
+// also stop at the first line of noise, and hold a string of any size in memory.
+type splitter struct {
+	emit func(message)
+
+	message
+	brief []byte // the outline so far
+	hash  hash.Hash
+
+	level       int
+	stringStart int // in brief
+	inString    bool
+	escaped     bool
+	midLine     bool
+	noise       bool // the rest of the line is no message
+}
+
+func (s *splitter) feed(chunk []byte) {
+	start := 0
+	for i := 0; i < len(chunk); i++ {
+		if s.inString && !s.escaped && !s.outlining() {
+			for i < len(chunk)-1 && chunk[i] != '"' && chunk[i] != '\\' && chunk[i] != '\n' {
+				i++
+			}
+		}
+		b := chunk[i]
+		// Either of these shows that the message in hand was cut short.
+		if b == '{' && !s.midLine || b == '\n' && s.inString {
+			s.reset()
+		}
+		s.midLine = b != '\n'
+		if s.level == 0 {
+			if start = i; !s.begins(b) {
+				continue
+			}
+		}
+		if s.scan(b); s.level == 0 {
+			s.keep(chunk[start : i+1])
+			s.finish()
+		}
+	}
+	if s.level > 0 {
+		s.keep(chunk[start:])
+	}
+}
+
+// begins takes a byte between messages, and reports whether it starts one.
+func (s *splitter) begins(b byte) bool {
+	switch b {
+	case '\n':
+		s.noise = false
+	case '{', '[', ',', ']', ' ', '\t', '\r', 0xef, 0xbb, 0xbf: // a batch's punctuation, space, a byte order mark
+	default:
+		s.noise = true
+	}
+	return b == '{' && !s.noise
+}
+
+// outlining reports whether the next byte of a string belongs in the outline.
+func (s *splitter) outlining() bool {
+	return s.level <= outlineDepth && len(s.brief)-s.stringStart <= outlineString && len(s.brief) < maxOutline
+}
+
+func (s *splitter) scan(b byte) {
+	if s.inString {
+		s.scanString(b)
+		return
+	}
+	if b == '}' || b == ']' {
+		s.level--
+	}
+	if b == '"' {
+		s.inString, s.stringStart = true, len(s.brief)
+	}
+	if s.level <= outlineDepth && b > ' ' && len(s.brief) < maxOutline {
+		s.brief = append(s.brief, b)
+	}
+	if b == '{' || b == '[' {
+		s.level++
+		s.depth = max(s.depth, s.level)
+	}
+}
+
+func (s *splitter) scanString(b byte) {
+	s.inString = s.escaped || b != '"'
+	s.escaped = !s.escaped && b == '\\'
+	if s.outlining() {
+		s.brief = append(s.brief, b)
+	} else if !s.inString && s.level <= outlineDepth && s.stringStart < maxOutline {
+		s.brief = append(s.brief[:s.stringStart], `""`...)
+	}
+}
+
+func (s *splitter) keep(part []byte) {
+	if s.size += int64(len(part)); s.size <= maxMessage {
+		s.text = append(s.text, part...)
+		return
+	}
+	if s.hash == nil {
+		s.hash = sha256.New()
+		s.hash.Write(s.text)
+		s.text = nil
+	}
+	s.hash.Write(part)
+}
+
+func (s *splitter) finish() {
+	s.outline = string(s.brief)
+	if len(s.brief) >= maxOutline && s.text != nil {
+		s.outline = string(s.text)
+	}
+	if s.hash != nil {
+		s.digest = s.hash.Sum(nil)
+	}
+	s.emit(s.message)
+	s.reset()
+}
+
+func (s *splitter) reset() { *s = splitter{emit: s.emit, brief: s.brief[:0], midLine: s.midLine} }
