@@ -47,10 +47,14 @@ func (l line) value(name, raw string, depth int) line {
 	switch {
 	case raw == "":
 		return l
-	case depth > maxDepth || !jsontext.Value(raw).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)):
+	case depth > maxDepth || !isJSON(raw):
 		return l.text(name+"Text", raw)
 	}
 	return l.raw(name, strings.ReplaceAll(strings.ReplaceAll(raw, "\n", " "), "\r", " "))
+}
+
+func isJSON(text string) bool {
+	return jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
 // content adds what parts takes from a message, or, where that is too large, the message's size and hash.
