@@ -1,0 +1,194 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trailctl/internal/terminal"
+	"trailctl/reconcile"
+)
+
+var (
+	//go:embed page.html
+	pageTemplate string
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+)
+
+// What a page holds at most, so that a browser can still open it.
+const (
+	pageRows     = 100_000 // of each verdict
+	pageBytes    = 100 << 20
+	pageReserved = 500 // rows of each verdict that are listed even beyond pageBytes
+	pageChanges  = 50
+	pageValue    = 1000 // characters
+	pageEvent    = 10_000
+	pageServers  = 100
+)
+
+// A page is the HTML report. Its findings stream into a JSON block in the
+// head, from which its script draws the table; the rest needs no script.
+type page struct {
+	w       io.Writer
+	buffer  bytes.Buffer
+	encoder *jsontext.Encoder
+	size    int
+	listed  map[reconcile.Verdict]int
+	omitted map[reconcile.Verdict]int64
+	shared  pageShared
+}
+
+// A pageRow is a finding as page.js reads it.
+type pageRow struct {
+	Verdict     reconcile.Verdict  `json:"verdict"`
+	Time        string             `json:"ts,omitzero"`
+	Server      string             `json:"server,omitzero"`
+	Tool        string             `json:"tool,omitzero"`
+	Actor       string             `json:"actor,omitzero"`
+	Outcome     string             `json:"outcome,omitzero"`
+	Changes     []reconcile.Change `json:"changes,omitzero"`
+	MoreChanges int                `json:"more,omitzero"`
+	Original    []string           `json:"original,omitzero"`
+	DocHash     string             `json:"doc,omitzero"`
+	Registered  string             `json:"root,omitzero"`
+	Recomputed  string             `json:"now,omitzero"`
+	Line        int64              `json:"line,omitzero"`
+	Shared      *pageShared        `json:"shared,omitzero"` // absent while it stays the same
+}
+
+type pageShared struct {
+	File         string `json:"file"`
+	Note         string `json:"note"`
+	Checkpoint   int    `json:"checkpoint"`
+	URL          string `json:"url"`
+	RegisteredAt string `json:"at"`
+	Status       string `json:"status"`
+}
+
+func newPage(w io.Writer) *page {
+	p := &page{w: w, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}
+	p.encoder = jsontext.NewEncoder(&p.buffer, jsontext.EscapeForHTML(true))
+	fmt.Fprintf(&p.buffer, `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
+<script type="application/json" id="data">[
+`, policyHash(pageStyle), policyHash(pageScript))
+	return p
+}
+
+func policyHash(source string) string {
+	sum := sha256.Sum256([]byte(source))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+func (p *page) add(f *finding) error {
+	// Intact calls come mixed with the findings, and must leave room for them.
+	budget := pageBytes
+	if f.Verdict == reconcile.Intact {
+		budget /= 4
+	}
+	if n := p.listed[f.Verdict]; n >= pageRows || n >= pageReserved && p.size >= budget {
+		p.omitted[f.Verdict]++
+		return nil
+	}
+	if len(p.listed) > 0 {
+		p.buffer.WriteByte(',')
+	}
+	p.listed[f.Verdict]++
+	if err := json.MarshalEncode(p.encoder, p.rowOf(f)); err != nil {
+		return err
+	}
+	p.size += p.buffer.Len()
+	_, err := p.buffer.WriteTo(p.w)
+	return err
+}
+
+func (p *page) rowOf(f *finding) *pageRow {
+	short := func(s string) string { return clip(s, pageValue) }
+	r := &f.Record
+	row := &pageRow{
+		Verdict: f.Verdict, Time: r.Time.String(), Server: short(r.Server), Tool: short(r.Tool), Actor: short(r.Actor), Outcome: short(string(r.Outcome)),
+		DocHash: short(f.DocHash), Registered: short(f.RegisteredRoot), Recomputed: short(f.RecomputedRoot),
+		Line: f.Line, MoreChanges: max(0, len(f.Changes)-pageChanges),
+	}
+	for _, change := range f.Changes[:len(f.Changes)-row.MoreChanges] {
+		row.Changes = append(row.Changes, contrast(change, pageValue))
+	}
+	for _, event := range f.Original {
+		row.Original = append(row.Original, clip(event, pageEvent))
+	}
+	shared := pageShared{short(f.SourceFile), short(f.Note), f.Checkpoint, short(f.CheckpointURL), nullable(f.RegisteredAt).String(), short(f.RegistryStatus)}
+	if shared != p.shared {
+		p.shared, row.Shared = shared, &p.shared
+	}
+	return row
+}
+
+// A pageView is what page.html shows.
+type pageView struct {
+	reconcile.Summary
+	Conclusion       conclusion
+	RehearsalWarning string
+	Verdicts         []reconcile.Verdict // those that occur
+	MoreServers      int64
+	Plot             *plot
+	HasRows          bool
+	LeftOut          string
+	Basis            []fact
+	Style            template.CSS
+	Script           template.JS
+}
+
+func (p *page) finish(s reconcile.Summary) error {
+	view := pageView{
+		Summary: s, Conclusion: conclude(s), RehearsalWarning: rehearsalWarning, Verdicts: occurring(s.Totals),
+		Plot: plotOf(s), HasRows: len(p.listed) > 0, LeftOut: leftOut(p.omitted), Basis: basis(s),
+		Style: template.CSS(pageStyle), Script: template.JS(pageScript),
+	}
+	view.ByServer, view.MoreServers = worstServers(s.ByServer)
+	body, err := template.New("page").Funcs(template.FuncMap{
+		"comma": humanize.Comma, "count": count, "text": terminal.Text, "clip": clip, "meaning": meaning,
+	}).Parse(pageTemplate)
+	if err != nil {
+		return err
+	}
+	p.buffer.WriteString("]</script>\n")
+	if err := body.Execute(&p.buffer, view); err != nil {
+		return err
+	}
+	_, err = p.buffer.WriteTo(p.w)
+	return err
+}
+
+func occurring(t reconcile.Totals) (verdicts []reconcile.Verdict) {
+	for _, v := range reconcile.Verdicts {
+		if t.Of(v) > 0 || v == reconcile.Intact {
+			verdicts = append(verdicts, v)
+		}
+	}
+	return verdicts
+}
+
+// worstServers returns the servers with the most findings, and how many others there are.
+func worstServers(all []reconcile.ServerTotals) ([]reconcile.ServerTotals, int64) {
+	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b reconcile.ServerTotals) int {
+		return cmp.Compare(b.Totals.Sum()-b.Totals.Intact, a.Totals.Sum()-a.Totals.Intact)
+	})
+	shown := min(len(sorted), pageServers)
+	return sorted[:shown], int64(len(sorted) - shown)
+}

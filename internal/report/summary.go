@@ -1,0 +1,55 @@
+package report
+
+import (
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trailctl/ingest"
+	"trailctl/internal/output"
+	"trailctl/internal/version"
+	"trailctl/reconcile"
+)
+
+// An Invocation says how a check was run.
+type Invocation struct {
+	Command  []string
+	ExitCode int
+	Outputs  []*output.File // finished
+}
+
+type summaryFile struct {
+	Conclusion string `json:"conclusion"`
+	ExitCode   int    `json:"exit_code"`
+	reconcile.Summary
+	Outputs []writtenFile `json:"outputs"`
+	Version string        `json:"version"`
+	Command []string      `json:"command"`
+}
+
+type writtenFile struct {
+	Name   string        `json:"name"`
+	Format output.Format `json:"format"`
+	Bytes  int64         `json:"bytes"`
+	SHA256 ingest.Hash   `json:"sha256"`
+}
+
+// WriteSummary writes a check's result and basis as JSON, with the hash of each output.
+func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
+	c := conclude(s)
+	summary := summaryFile{Conclusion: c.Headline + ": " + c.Detail, ExitCode: run.ExitCode, Summary: s, Version: version.String(), Command: run.Command}
+	for _, f := range run.Outputs {
+		if err := f.Flush(); err != nil {
+			return err
+		}
+		size, sum := f.Written()
+		summary.Outputs = append(summary.Outputs, writtenFile{f.Name, f.Format, size, sum})
+	}
+	text, err := json.Marshal(summary, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(output.SafeJSON(text), '\n'))
+	return err
+}

@@ -1,0 +1,195 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
+
+	"trailctl/internal/terminal"
+	"trailctl/reconcile"
+)
+
+const (
+	lineWidth    = 100
+	widestColumn = 28
+	labelWidth   = len("Unprotected  ")
+)
+
+// A text is the report for a terminal.
+type text struct {
+	listing
+	w       io.Writer
+	palette palette
+}
+
+func newText(w io.Writer, p palette, all bool) *text {
+	return &text{w: w, palette: p, listing: listing{all: all, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}}
+}
+
+// Brief writes the conclusion and its basis without the findings, for when those went elsewhere.
+func Brief(w io.Writer, isTerminal bool, s reconcile.Summary) error {
+	return newText(w, paletteFor(isTerminal), false).finish(s)
+}
+
+func (t *text) finish(s reconcile.Summary) error {
+	t.endRun()
+	p := &printer{palette: t.palette}
+	p.conclusion(s)
+	p.totals(s.Totals)
+	p.entries(t.entries)
+	if omitted := leftOut(t.omitted); omitted != "" || t.folded {
+		p.blank()
+		p.hang("", 0, plain, strings.TrimSpace(omitted+" For every row, add --out findings.csv."))
+	}
+	p.blank()
+	for _, f := range basis(s) {
+		p.hang(p.paint(dim, runewidth.FillRight(f.Label, labelWidth)), labelWidth, plain, terminal.Text(f.Text))
+	}
+	for _, note := range s.Notes {
+		p.hang(p.paint(dim, runewidth.FillRight("Note", labelWidth)), labelWidth, plain, terminal.Text(note))
+	}
+	_, err := io.WriteString(t.w, p.String())
+	return err
+}
+
+type printer struct {
+	strings.Builder
+	palette
+}
+
+func (p *printer) blank() { p.WriteByte('\n') }
+
+// hang prints lead, which is indent columns wide, and wraps body beside it.
+func (p *printer) hang(lead string, indent int, s style, body string) {
+	for _, line := range wrap(body, lineWidth-indent) {
+		fmt.Fprintln(p, lead+p.paint(s, line))
+		lead = strings.Repeat(" ", indent)
+	}
+}
+
+// wrap breaks s at spaces, and inside a word only if that is wider than a line.
+func wrap(s string, width int) (lines []string) {
+	for runewidth.StringWidth(s) > width {
+		line := runewidth.Truncate(s, width, "")
+		if space := strings.LastIndexByte(s[:len(line)+1], ' '); space > width/2 {
+			line = s[:space]
+		}
+		lines, s = append(lines, line), strings.TrimPrefix(s[len(line):], " ")
+	}
+	return append(lines, s)
+}
+
+func (p *printer) conclusion(s reconcile.Summary) {
+	c := conclude(s)
+	p.hang("", 0, bold+";"+resultStyle(s.Result), c.Headline+": "+c.Detail)
+	for _, reason := range s.Reasons {
+		p.hang("  - ", 4, plain, terminal.Text(reason))
+	}
+	if s.Rehearsal {
+		p.hang("", 0, yellow, rehearsalWarning)
+	}
+}
+
+func (p *printer) totals(t reconcile.Totals) {
+	p.blank()
+	sum := humanize.Comma(t.Sum())
+	for _, v := range reconcile.Verdicts {
+		if n := t.Of(v); n > 0 || v == reconcile.Intact {
+			fmt.Fprintf(p, "  %*s %s\n", len(sum), humanize.Comma(n), p.paint(verdictStyle(v), string(v)))
+		}
+	}
+	if t.Sum() != t.Intact {
+		fmt.Fprintf(p, "  %s in all\n", sum)
+	}
+}
+
+func (p *printer) entries(entries []entry) {
+	if len(entries) == 0 {
+		return
+	}
+	heading := [4]string{"TIME", "SERVER", "TOOL", "ACTOR"}
+	indent, widths := len("VERDICT  "), [4]int{}
+	for _, e := range entries {
+		indent = max(indent, len(e.verdict)+2)
+		for i, cell := range e.call {
+			if cell != "" {
+				widths[i] = max(widths[i], len(heading[i]), min(runewidth.StringWidth(cell), widestColumn))
+			}
+		}
+	}
+	row := func(cells [4]string) (line string) {
+		for i, cell := range cells[:3] {
+			line += runewidth.FillRight(cell, widths[i]) + "  "
+		}
+		return line + cells[3]
+	}
+
+	p.blank()
+	if widths[0] > 0 {
+		fmt.Fprintln(p, p.paint(dim, runewidth.FillRight("VERDICT", indent)+row(heading)))
+	}
+	inside := strings.Repeat(" ", indent+2)
+	for _, e := range entries {
+		lead := p.paint(verdictStyle(e.verdict), runewidth.FillRight(string(e.verdict), indent))
+		if e.call[0] != "" {
+			p.hang(lead, indent, plain, row(e.call))
+		} else {
+			p.hang(lead, indent, plain, e.prose)
+		}
+		for _, detail := range e.details {
+			p.hang(inside, len(inside)+2, plain, detail)
+		}
+		if e.place != "" {
+			p.hang(inside, len(inside)+2, dim, e.place)
+		}
+	}
+}
+
+// A style is the parameters of an ANSI graphics code.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+type palette struct{ coloured bool }
+
+func paletteFor(isTerminal bool) palette {
+	return palette{isTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func (p palette) paint(s style, text string) string {
+	if !p.coloured || s == plain {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+}
+
+func verdictStyle(v reconcile.Verdict) style {
+	switch {
+	case v == reconcile.Intact:
+		return green
+	case v.Tampering():
+		return red
+	}
+	return yellow
+}
+
+func resultStyle(r reconcile.Result) style {
+	switch r {
+	case reconcile.Clean:
+		return green
+	case reconcile.Tampered:
+		return red
+	}
+	return yellow
+}

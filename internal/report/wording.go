@@ -1,0 +1,138 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"trailctl/reconcile"
+)
+
+const rehearsalWarning = "This is a rehearsal, not independent evidence: the registry is a local file."
+
+// A conclusion is one plain sentence: its headline, a colon, and its detail.
+type conclusion struct{ Headline, Detail string }
+
+func conclude(s reconcile.Summary) conclusion {
+	t := s.Totals
+	noun := "call"
+	if s.Subject == reconcile.Receipts {
+		noun = "receipt"
+	}
+	var clauses []string
+	say := func(n int64, one, many string) {
+		switch {
+		case n == 0:
+		case len(clauses) == 0:
+			clauses = append(clauses, count(n, noun)+" "+agree(n, one, many))
+		default:
+			clauses = append(clauses, humanize.Comma(n)+" "+agree(n, one, many))
+		}
+	}
+	sentence := func(headline string) conclusion {
+		return conclusion{headline, english.WordSeries(clauses, "and") + "."}
+	}
+
+	switch {
+	case s.Result == reconcile.Tampered:
+		say(t.Modified, "was modified", "were modified")
+		say(t.Missing, "is missing", "are missing")
+		say(t.Inserted, "was inserted", "were inserted")
+		if s.Subject == reconcile.Receipts {
+			say(t.Corrupt, "disagrees with the registry", "disagree with the registry")
+		} else if t.Corrupt > 0 {
+			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
+		}
+		return sentence("Tampering found")
+	case s.Result == reconcile.Clean:
+		all := agree(t.Intact, "the ", "all ") + count(t.Intact, noun)
+		if s.Subject != reconcile.Receipts {
+			all += " in the " + string(s.Subject)
+		}
+		return conclusion{"No tampering found", all + agree(t.Intact, " is", " are") + " unchanged since registration."}
+	case t.Sum() == 0:
+		return conclusion{"Inconclusive", "no " + noun + " was checked."}
+	}
+	say(t.Intact, "is intact", "are intact")
+	say(t.Late, "was registered late", "were registered late")
+	say(t.Uncovered, "is not covered by the trail", "are not covered by the trail")
+	say(t.Unverified, "could not be verified", "could not be verified")
+	if t.Intact == t.Sum() {
+		return conclusion{"Inconclusive", clauses[0] + ", but not everything could be vouched for."}
+	}
+	return sentence("Inconclusive")
+}
+
+func agree(n int64, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+func count(n int64, noun string) string { return humanize.Comma(n) + " " + agree(n, noun, noun+"s") }
+
+// leftOut says which rows of the evidence table a document does not list, or returns "".
+func leftOut(omitted map[reconcile.Verdict]int64) string {
+	var parts []string
+	for _, v := range reconcile.Verdicts {
+		if omitted[v] > 0 {
+			parts = append(parts, humanize.Comma(omitted[v])+" "+string(v))
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return "Counted but not listed here: " + english.WordSeries(parts, "and") + "."
+}
+
+func instant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z") }
+
+func span(s reconcile.Span, whole string) string {
+	switch {
+	case s.From.IsZero() && s.To.IsZero():
+		return whole
+	case s.From.IsZero():
+		return "up to " + instant(s.To)
+	case s.To.IsZero():
+		return "from " + instant(s.From) + " on"
+	}
+	return instant(s.From) + " to " + instant(s.To)
+}
+
+// duration gives the two largest units, such as "3d 4h".
+func duration(s reconcile.Seconds) string {
+	const minute, hour, day = 60, 3600, 86400
+	var text string
+	switch {
+	case s < 0:
+		return "-" + duration(-s)
+	case s >= day:
+		text = fmt.Sprintf("%dd %dh", s/day, s%day/hour)
+	case s >= hour:
+		text = fmt.Sprintf("%dh %dm", s/hour, s%hour/minute)
+	case s >= minute:
+		text = fmt.Sprintf("%dm %ds", s/minute, s%minute)
+	default:
+		text = fmt.Sprintf("%ds", s)
+	}
+	text, _, _ = strings.Cut(text, " 0")
+	return text
+}
+
+// meaning explains a verdict to a reader who has not seen the manual.
+func meaning(v reconcile.Verdict) string {
+	return map[reconcile.Verdict]string{
+		reconcile.Intact:     "Unchanged since it was registered",
+		reconcile.Modified:   "In the log, but with other content",
+		reconcile.Missing:    "Registered, but gone from the log",
+		reconcile.Inserted:   "In the log, but never registered",
+		reconcile.Corrupt:    "The stored evidence disagrees with the registry",
+		reconcile.Late:       "Unchanged, but registered long afterwards",
+		reconcile.Uncovered:  "In the log, outside the time that the trail covers",
+		reconcile.Unverified: "The registry did not vouch for it",
+	}[v]
+}
