@@ -36,7 +36,7 @@ type entry struct {
 	call    [4]string // time, server, tool and actor
 	prose   string    // stands in place of call
 	details []string
-	place   string
+	remark  string // the place and the note
 }
 
 // A run is consecutive findings that differ only in their calls.
@@ -102,7 +102,7 @@ func (r *run) add(f *finding) {
 }
 
 func (r *run) entry() entry {
-	e := entry{verdict: r.first[0].Verdict, prose: count(r.length, "call")}
+	e := entry{verdict: r.first[0].Verdict, prose: count(r.length, "call"), remark: clip(r.first[0].Note, 500)}
 	if r.from.Valid {
 		e.prose += fmt.Sprintf(" between %s and %s", r.from, r.to)
 	}
@@ -111,17 +111,13 @@ func (r *run) entry() entry {
 	} else if len(r.servers) > 0 {
 		e.prose += " on " + clip(strings.Join(r.servers, ", "), 100)
 	}
-	if note := r.first[0].Note; note != "" {
-		e.details = []string{clip(note, 500)}
-	}
 	return e
 }
 
 func entryOf(f *finding) entry {
-	e := entry{verdict: f.Verdict}
-	note := clip(f.Note, 500)
+	e := entry{verdict: f.Verdict, remark: clip(f.Note, 500)}
 	if r := f.Record; r == (ingest.Record{}) {
-		e.prose, note = note, ""
+		e.prose, e.remark = e.remark, ""
 	} else {
 		for i, text := range []string{r.Time.String(), r.Server, r.Tool, r.Actor} {
 			e.call[i] = cmp.Or(clip(text, 48), "-")
@@ -132,31 +128,24 @@ func entryOf(f *finding) entry {
 			e.details = append(e.details, "and "+humanize.Comma(int64(len(f.Changes)-i))+" more")
 			break
 		}
-		e.details = append(e.details, changeLine(change))
-	}
-	if note != "" {
-		e.details = append(e.details, note)
+		// Any edit changes the event's hash, so that is news only when nothing else shows.
+		if change.Field != "eventHash" || len(f.Changes) == 1 {
+			e.details = append(e.details, changeLine(change))
+		}
 	}
 	if f.Verdict == reconcile.Missing {
 		for _, event := range f.Original {
 			e.details = append(e.details, "original: "+clip(event, 400))
 		}
 	}
-	if f.Verdict != reconcile.Intact {
-		e.place = placeOf(f)
+	if f.Verdict != reconcile.Intact && f.SourceFile != "" {
+		place := clip(f.SourceFile, 200)
+		if f.Line > 0 {
+			place += fmt.Sprint(":", f.Line)
+		}
+		e.remark = strings.TrimSuffix(place+": "+e.remark, ": ")
 	}
 	return e
-}
-
-func placeOf(f *finding) string {
-	place := clip(f.SourceFile, 200)
-	if f.Line > 0 {
-		place += fmt.Sprint(":", f.Line)
-	}
-	if place != "" && f.Verdict == reconcile.Missing {
-		return "backfilled from " + place
-	}
-	return place
 }
 
 func changeLine(c reconcile.Change) string {

@@ -56,7 +56,7 @@ function lookUp(url) {
 function proofOf(row) {
   const { file, checkpoint, at, status, url } = row.shared;
   const facts = [
-    [row.verdict === "missing" ? "Backfilled from" : "Source", file && file + (row.line ? ", line " + row.line : "")],
+    ["Source", file && file + (row.line ? ", line " + row.line : "")],
     ["Document hash", row.doc],
     ["Registered root", row.root],
     ["Recomputed root", row.now],

@@ -86,7 +86,7 @@ func plotOf(s reconcile.Summary) *plot {
 				x := a.x(b.Start.Unix())
 				width := tenth(max(3, 0.85*(a.x(b.Start.Unix()+step)-x)))
 				height := tenth(max(3, laneHeight*float64(n)/float64(l.Peak)))
-				l.Bars = append(l.Bars, bar{x, tenth(l.Base - height), width, height, count(n, string(v)+" call") + " from " + instant(b.Start)})
+				l.Bars = append(l.Bars, bar{min(x, plotRight-width), tenth(l.Base - height), width, height, count(n, string(v)+" call") + " from " + instant(b.Start)})
 			}
 		}
 		if l.Peak > 0 {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"encoding/hex"
 	"io"
 
 	"github.com/go-json-experiment/json"
@@ -37,8 +38,7 @@ type writtenFile struct {
 
 // WriteSummary writes a check's result and basis as JSON, with the hash of each output.
 func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
-	c := conclude(s)
-	summary := summaryFile{Conclusion: c.Headline + ": " + c.Detail, ExitCode: run.ExitCode, Summary: s, Version: version.String(), Command: run.Command}
+	summary := summaryFile{Conclusion: conclude(s).String(), ExitCode: run.ExitCode, Summary: s, Version: version.String(), Command: run.Command}
 	for _, f := range run.Outputs {
 		if err := f.Flush(); err != nil {
 			return err
@@ -46,7 +46,10 @@ func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
 		size, sum := f.Written()
 		summary.Outputs = append(summary.Outputs, writtenFile{f.Name, f.Format, size, sum})
 	}
-	text, err := json.Marshal(summary, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	asSHA256Sum := json.MarshalToFunc(func(e *jsontext.Encoder, h ingest.Hash) error {
+		return e.WriteToken(jsontext.String(hex.EncodeToString(h[:])))
+	})
+	text, err := json.Marshal(summary, json.WithMarshalers(asSHA256Sum), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}

@@ -85,8 +85,8 @@ func wrap(s string, width int) (lines []string) {
 
 func (p *printer) conclusion(s reconcile.Summary) {
 	c := conclude(s)
-	p.hang("", 0, bold+";"+resultStyle(s.Result), c.Headline+": "+c.Detail)
-	for _, reason := range s.Reasons {
+	p.hang("", 0, bold+";"+resultStyle(s.Result), c.String())
+	for _, reason := range c.Doubts {
 		p.hang("  - ", 4, plain, terminal.Text(reason))
 	}
 	if s.Rehearsal {
@@ -143,8 +143,8 @@ func (p *printer) entries(entries []entry) {
 		for _, detail := range e.details {
 			p.hang(inside, len(inside)+2, plain, detail)
 		}
-		if e.place != "" {
-			p.hang(inside, len(inside)+2, dim, e.place)
+		if e.remark != "" {
+			p.hang(inside, len(inside)+2, dim, e.remark)
 		}
 	}
 }

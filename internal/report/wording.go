@@ -13,10 +13,26 @@ import (
 
 const rehearsalWarning = "This is a rehearsal, not independent evidence: the registry is a local file."
 
-// A conclusion is one plain sentence: its headline, a colon, and its detail.
-type conclusion struct{ Headline, Detail string }
+// A conclusion is one plain sentence, in two parts, and the reasons that it does not already give.
+type conclusion struct {
+	Headline, Detail string
+	Doubts           []string
+}
+
+func (c conclusion) String() string { return c.Headline + ": " + c.Detail }
 
 func conclude(s reconcile.Summary) conclusion {
+	var c conclusion
+	c.Headline, c.Detail = sentenceOf(s)
+	for _, reason := range s.Reasons {
+		if restatesTotal := strings.HasPrefix(reason, "Found "); !restatesTotal {
+			c.Doubts = append(c.Doubts, reason)
+		}
+	}
+	return c
+}
+
+func sentenceOf(s reconcile.Summary) (headline, detail string) {
 	t := s.Totals
 	noun := "call"
 	if s.Subject == reconcile.Receipts {
@@ -32,9 +48,7 @@ func conclude(s reconcile.Summary) conclusion {
 			clauses = append(clauses, humanize.Comma(n)+" "+agree(n, one, many))
 		}
 	}
-	sentence := func(headline string) conclusion {
-		return conclusion{headline, english.WordSeries(clauses, "and") + "."}
-	}
+	series := func() string { return english.WordSeries(clauses, "and") + "." }
 
 	switch {
 	case s.Result == reconcile.Tampered:
@@ -46,24 +60,24 @@ func conclude(s reconcile.Summary) conclusion {
 		} else if t.Corrupt > 0 {
 			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
 		}
-		return sentence("Tampering found")
+		return "Tampering found", series()
 	case s.Result == reconcile.Clean:
 		all := agree(t.Intact, "the ", "all ") + count(t.Intact, noun)
 		if s.Subject != reconcile.Receipts {
 			all += " in the " + string(s.Subject)
 		}
-		return conclusion{"No tampering found", all + agree(t.Intact, " is", " are") + " unchanged since registration."}
+		return "No tampering found", all + agree(t.Intact, " is", " are") + " unchanged since registration."
 	case t.Sum() == 0:
-		return conclusion{"Inconclusive", "no " + noun + " was checked."}
+		return "Inconclusive", "nothing could be vouched for."
 	}
 	say(t.Intact, "is intact", "are intact")
 	say(t.Late, "was registered late", "were registered late")
 	say(t.Uncovered, "is not covered by the trail", "are not covered by the trail")
 	say(t.Unverified, "could not be verified", "could not be verified")
 	if t.Intact == t.Sum() {
-		return conclusion{"Inconclusive", clauses[0] + ", but not everything could be vouched for."}
+		return "Inconclusive", clauses[0] + ", but not everything could be vouched for."
 	}
-	return sentence("Inconclusive")
+	return "Inconclusive", series()
 }
 
 func agree(n int64, one, many string) string {
