@@ -13,7 +13,7 @@ const (
 
 // A parquetEncoder gathers a batch of values for each leaf column.
 type parquetEncoder struct {
-	w        *parquet.Writer
+	w        *parquet.GenericWriter[struct{}] // only its column writers are used
 	headings []heading
 	leaves   [][]parquet.Value
 	text     []byte // what the batch's values point to
@@ -60,7 +60,7 @@ func newParquetEncoder(w io.Writer, headings []heading) *parquetEncoder {
 	schema := parquet.NewSchema("row", root)
 	return &parquetEncoder{
 		// Plain encoding and version 1 pages are what every reader knows.
-		w: parquet.NewWriter(w, schema, parquet.Compression(&parquet.Snappy),
+		w: parquet.NewGenericWriter[struct{}](w, schema, parquet.Compression(&parquet.Snappy),
 			parquet.DefaultEncoding(&parquet.Plain), parquet.DataPageVersion(1)),
 		headings: headings,
 		leaves:   make([][]parquet.Value, len(schema.Columns())),

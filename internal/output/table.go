@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mattn/go-runewidth"
 
@@ -13,7 +14,7 @@ import (
 const (
 	sampleRows  = 500 // held back to size the columns; a wider cell after them shifts only its own row
 	widestAlign = 48
-	hashWidth   = 11
+	hashLength  = 10
 )
 
 type tableEncoder struct {
@@ -36,10 +37,11 @@ func newTableEncoder(w io.Writer, headings []heading) *tableEncoder {
 func (e *tableEncoder) write(cells []cell) error {
 	row := make([]string, len(cells))
 	for i, h := range e.headings {
-		row[i] = cmp.Or(terminal.Text(plainText(h.kind, &cells[i])), "-")
-		if h.kind == hashKind {
-			row[i] = runewidth.Truncate(row[i], hashWidth, "…")
+		text := cmp.Or(plainText(h.kind, &cells[i]), "-")
+		if h.kind == hashKind && len(text) > hashLength {
+			text = strings.ToValidUTF8(text[:hashLength], "") + "…"
 		}
+		row[i] = terminal.Text(text)
 	}
 	e.held = append(e.held, row)
 	if !e.sized && len(e.held) < sampleRows {
@@ -54,7 +56,7 @@ func (e *tableEncoder) print() error {
 	if !e.sized {
 		for _, row := range e.held {
 			for i, text := range row {
-				e.widths[i] = max(e.widths[i], min(runewidth.StringWidth(text), widestAlign))
+				e.widths[i] = max(e.widths[i], min(width(text), widestAlign))
 			}
 		}
 		e.sized = true
@@ -64,11 +66,23 @@ func (e *tableEncoder) print() error {
 		last := len(row) - 1
 		for i, text := range row[:last] {
 			e.line = append(e.line, text...)
-			e.line = append(e.line, strings.Repeat(" ", 2+max(0, e.widths[i]-runewidth.StringWidth(text)))...)
+			e.line = append(e.line, strings.Repeat(" ", 2+max(0, e.widths[i]-width(text)))...)
 		}
 		e.line = append(append(e.line, row[last]...), '\n')
 	}
 	e.held = e.held[:0]
 	_, err := e.w.Write(e.line)
 	return err
+}
+
+// width counts the columns of escaped text. That has no joined characters, so the slow runewidth.StringWidth is not needed.
+func width(text string) (columns int) {
+	for _, r := range text {
+		if r < utf8.RuneSelf {
+			columns++
+		} else {
+			columns += runewidth.RuneWidth(r)
+		}
+	}
+	return columns
 }

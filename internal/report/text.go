@@ -9,13 +9,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-runewidth"
 
-	"trailctl/internal/terminal"
 	"trailctl/reconcile"
 )
 
 const (
 	lineWidth    = 100
 	widestColumn = 28
+	longestProse = 2000
 	labelWidth   = len("Unprotected  ")
 )
 
@@ -47,10 +47,10 @@ func (t *text) finish(s reconcile.Summary) error {
 	}
 	p.blank()
 	for _, f := range basis(s) {
-		p.hang(p.paint(dim, runewidth.FillRight(f.Label, labelWidth)), labelWidth, plain, terminal.Text(f.Text))
+		p.hang(p.paint(dim, runewidth.FillRight(f.Label, labelWidth)), labelWidth, plain, clip(f.Text, longestProse))
 	}
 	for _, note := range s.Notes {
-		p.hang(p.paint(dim, runewidth.FillRight("Note", labelWidth)), labelWidth, plain, terminal.Text(note))
+		p.hang(p.paint(dim, runewidth.FillRight("Note", labelWidth)), labelWidth, plain, clip(note, longestProse))
 	}
 	_, err := io.WriteString(t.w, p.String())
 	return err
@@ -87,7 +87,7 @@ func (p *printer) conclusion(s reconcile.Summary) {
 	c := conclude(s)
 	p.hang("", 0, bold+";"+resultStyle(s.Result), c.String())
 	for _, reason := range c.Doubts {
-		p.hang("  - ", 4, plain, terminal.Text(reason))
+		p.hang("  - ", 4, plain, clip(reason, longestProse))
 	}
 	if s.Rehearsal {
 		p.hang("", 0, yellow, rehearsalWarning)
