@@ -1,0 +1,90 @@
+package register
+
+import (
+	"iter"
+
+	"trailctl/internal/lemma"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
+	"trailctl/seal"
+)
+
+// A parcel is some calls' documents, and the number of each in the trail.
+type parcel struct {
+	numbers   []int64
+	documents []lemma.Document
+}
+
+// parcels reads the owed calls in order, size at a time. It opens only the blocks
+// that hold some, and passes to unreadable, and skips, those that fail their hashes.
+func (j *job) parcels(owed spans, size int, unreadable func(error)) iter.Seq[parcel] {
+	return func(yield func(parcel) bool) {
+		var next parcel
+		for b := range j.blocks(owed, unreadable) {
+			subjects := map[string]string{}
+			for i := range b.calls {
+				number, call := b.first+int64(i), &b.calls[i]
+				if !owed.overlaps(span{number, number + 1}) {
+					continue
+				}
+				actor := call.Record.Actor
+				if subjects[actor] == "" {
+					subjects[actor] = j.vault.Subject(actor)
+				}
+				next.numbers = append(next.numbers, number)
+				next.documents = append(next.documents, lemma.Document{
+					DocHash: call.DocHash, CID: seal.CID(call.Sealed), Root: call.Root,
+					Issuer: j.vault.Settings.Issuer, Subject: subjects[actor], ChainID: b.run.Manifest.ChainID,
+				})
+				if len(next.numbers) == size {
+					if !yield(next) {
+						return
+					}
+					next = parcel{}
+				}
+			}
+		}
+		if len(next.numbers) > 0 {
+			yield(next)
+		}
+	}
+}
+
+type block struct {
+	run   *vault.Run
+	first int64 // the number in the trail of its first call
+	calls []trail.Call
+}
+
+func (j *job) blocks(owed spans, unreadable func(error)) iter.Seq[block] {
+	return func(yield func(block) bool) {
+		readSegment := func(run *vault.Run, number int, first int64) bool {
+			segment, err := run.OpenSegment(number)
+			if err != nil {
+				unreadable(run.Damaged(err))
+				return true
+			}
+			defer segment.Close()
+			for i, b := range segment.Index.Blocks {
+				if owed.overlaps(span{first, first + b.Calls}) {
+					if calls, err := segment.Block(i); err != nil {
+						unreadable(err)
+					} else if !yield(block{run, first, calls}) {
+						return false
+					}
+				}
+				first += b.Calls
+			}
+			return true
+		}
+		var first int64
+		for _, run := range j.runs {
+			for i, segment := range run.Manifest.Segments {
+				if owed.overlaps(span{first, first + segment.Calls}) && !readSegment(run, i, first) {
+					return
+				}
+				first += segment.Calls
+			}
+		}
+	}
+}

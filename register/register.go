@@ -1,0 +1,238 @@
+// Package register sends a vault's checkpoints and calls to its registry.
+//
+// [Run] sends whatever is owed, and can be stopped and repeated at any moment.
+// Checkpoints go first, in order, and each is read back; one protects a whole
+// run. A document per call follows at the rate limit. What could not be sent
+// stays owed, and the [Result] says why:
+//
+//	result, err := register.Run(ctx, register.Options{Vault: "vault", APIKey: key})
+//
+// Call [Check] before adding a run, to learn whether the vault was rolled back
+// or forked. [Owed] counts what is left without asking the registry.
+//
+// The registry is told hashes, the issuer id and a subject id, and never a
+// field, a leaf or any randomness.
+package register
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"trailctl/internal/registry"
+	"trailctl/internal/vault"
+)
+
+// The defaults for Options.
+const (
+	DefaultRate    = registry.DefaultRate
+	DefaultMaxTime = time.Hour
+)
+
+var (
+	// ErrRollback means that the registry holds a later checkpoint than the vault's last.
+	ErrRollback = errors.New("the vault was rolled back")
+	// ErrFork means that the registry holds another root under one of the vault's checkpoint numbers.
+	ErrFork = errors.New("the trail has forked")
+	// ErrUnreachable means that Check got no usable answer from the registry.
+	ErrUnreachable = registry.ErrUnreachable
+)
+
+// Options say what to send and how fast. The registry is the one that the vault was made for.
+type Options struct {
+	Vault   string
+	APIKey  string        // needed unless the registry is a file
+	Rate    float64       // most requests in any second, retries and lookups included; a file has no limit
+	MaxTime time.Duration // how long to go on; checkpoints get a few seconds however short it is
+
+	// RetryRejected sends again the calls that the registry refused before.
+	RetryRejected bool
+
+	// Plan, if set, is told what is owed before anything is sent to a remote registry.
+	Plan func(documents int64, estimate time.Duration)
+	// Progress, if set, is told how many of the owed calls were dealt with. Calls to it never overlap.
+	Progress func(done, total int64)
+}
+
+// A Result says what was registered and what is still owed.
+type Result struct {
+	Registry  string `json:"registry"`
+	Rehearsal bool   `json:"rehearsal"` // the registry is a local file, so it is no independent evidence
+
+	Checkpoints int   `json:"registered_checkpoints"` // by this Run
+	Calls       int64 `json:"registered_calls"`
+
+	PendingCheckpoints int   `json:"pending_checkpoints"`
+	PendingCalls       int64 `json:"pending_calls"`
+
+	// Rejected counts the calls that the registry has refused, now or before.
+	// They are not pending, and their checkpoints still protect them.
+	Rejected   int64       `json:"rejected"`
+	Rejections []Rejection `json:"rejections"`
+
+	// Reasons says why a Run did only a part of its work, a sentence each.
+	Reasons []string `json:"reasons"`
+}
+
+// A Rejection is the calls that the registry refused for one reason.
+type Rejection struct {
+	Reason  string `json:"reason"`
+	Calls   int64  `json:"calls"`
+	DocHash string `json:"doc_hash"` // of one of them
+}
+
+// How long Run waits for one reply, and retries a request that keeps failing. Tests shorten them.
+var (
+	timeout  = 10 * time.Second
+	patience = 15 * time.Second
+)
+
+// A job is one piece of work on a vault.
+type job struct {
+	Options
+	vault    *vault.Vault
+	runs     []*vault.Run
+	registry registry.Registry
+
+	confirmed int // the runs, from the first, whose checkpoints the registry holds
+	lostFrom  int // the first run that the registry once confirmed and now lacks, or 0
+	result    Result
+}
+
+func open(o Options) (*job, error) {
+	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
+	v, err := vault.Open(o.Vault)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{Options: o, vault: v, result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}}
+	// The state is read first, so that it names no run that is added meanwhile.
+	// The registry has the last word on checkpoints, so an unreadable state counts as none.
+	state, _ := vault.ReadState[mark](v, checkpointState)
+	if j.runs, err = v.Chain(); err != nil {
+		v.Close()
+		return nil, err
+	}
+	j.confirmed = state.place(j.runs)
+	return j, nil
+}
+
+// Owed counts what is pending and rejected from the vault alone. It reads no
+// calls and writes nothing.
+func Owed(vaultPath string) (Result, error) {
+	j, err := open(Options{Vault: vaultPath})
+	if err != nil {
+		return Result{}, err
+	}
+	defer j.vault.Close()
+	return j.tally()
+}
+
+// Check asks the registry for the vault's last checkpoint and the one after it.
+// It needs no API key and writes nothing. The error wraps [ErrRollback] or
+// [ErrFork] if the two disagree, and [ErrUnreachable] if the registry cannot say.
+func Check(ctx context.Context, o Options) error {
+	j, err := open(o)
+	if err != nil {
+		return err
+	}
+	defer j.vault.Close()
+	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: timeout / 2}); err != nil {
+		return err
+	}
+	bounded, cancel := context.WithTimeout(ctx, j.checkpointTime())
+	defer cancel()
+	err = j.locate(bounded)
+	if failure, ok := errors.AsType[registryError](err); ok && !errors.Is(err, ErrUnreachable) {
+		return cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrUnreachable, failure.error))
+	}
+	return err
+}
+
+// Run makes the same check as [Check] and then sends what is owed.
+//
+// An outage, the end of MaxTime, the end of ctx and another upload on the same
+// vault are no errors: the Result has them among its Reasons. A missing or
+// refused API key is an error, and so is a damaged block of calls, though the
+// other blocks are sent. The Result is valid beside any error but a failure to
+// open the vault.
+func Run(ctx context.Context, o Options) (Result, error) {
+	j, err := open(o)
+	if err != nil {
+		return Result{}, err
+	}
+	defer j.vault.Close()
+	err = j.explain(ctx, j.send(ctx))
+	result, tallyErr := j.tally()
+	return result, cmp.Or(err, tallyErr)
+}
+
+func (j *job) send(ctx context.Context) (err error) {
+	j.registry, err = registry.Open(j.result.Registry,
+		registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: timeout, Patience: patience, MaxPause: j.checkpointTime()})
+	if err != nil {
+		return err
+	}
+	if err := j.registry.Writable(); err != nil {
+		return err
+	}
+	forCheckpoints, cancel := context.WithTimeout(ctx, j.checkpointTime())
+	defer cancel()
+	forCalls, cancel := context.WithTimeout(ctx, j.MaxTime)
+	defer cancel()
+
+	if err := j.locate(forCheckpoints); err != nil {
+		return err
+	}
+	j.announce()
+	err = j.sendCheckpoints(forCheckpoints)
+	if registry.Rejected(err) { // the registry is up, and may take the calls of earlier runs
+		err = j.explain(ctx, err)
+	}
+	if err != nil {
+		return err
+	}
+	return j.sendCalls(forCalls)
+}
+
+// checkpointTime leaves a very short MaxTime room for the requests that one checkpoint takes.
+func (j *job) checkpointTime() time.Duration { return max(j.MaxTime, time.Second+j.timeFor(5)) }
+
+func (j *job) timeFor(requests int64) time.Duration {
+	return time.Duration(min(float64(requests)/j.Rate, 1e9) * float64(time.Second))
+}
+
+func (j *job) announce() {
+	if j.Plan == nil || j.result.Rehearsal {
+		return
+	}
+	owed, _ := j.tally() // an unreadable state is reported once the checkpoints are safe
+	documents := int64(owed.PendingCheckpoints) + owed.PendingCalls
+	if j.RetryRejected {
+		documents += owed.Rejected
+	}
+	if documents > 0 {
+		j.Plan(documents, j.timeFor(documents+int64(owed.PendingCheckpoints)))
+	}
+}
+
+// tally completes the result with what is owed.
+func (j *job) tally() (Result, error) {
+	result := j.result
+	result.PendingCheckpoints = len(j.runs) - j.confirmed
+	book, err := readLedger(j.vault, j.runs)
+	result.PendingCalls = book.pending(j.runs).count()
+	for _, r := range book.Rejected {
+		if n := r.Calls.count(); n > 0 {
+			result.Rejected += n
+			result.Rejections = append(result.Rejections, Rejection{Reason: r.Reason, Calls: n, DocHash: r.DocHash.String()})
+		}
+	}
+	return result, err
+}
+
+func (j *job) reasonf(format string, args ...any) {
+	j.result.Reasons = append(j.result.Reasons, fmt.Sprintf(format, args...))
+}
