@@ -64,3 +64,10 @@ type Change struct {
 	Registered *string `json:"registered"`
 	Found      *string `json:"found"`
 }
+
+func (f *Finding) addNote(note string) {
+	if f.Note != "" {
+		f.Note += "; "
+	}
+	f.Note += note
+}

@@ -13,8 +13,12 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"trailctl/internal/disk"
+	"trailctl/internal/safeparquet"
 	"trailctl/internal/trail"
 )
+
+// segmentLimits allow for a segment that was rewritten as one row group.
+var segmentLimits = safeparquet.Limits{Footer: 1 << 20, GroupRows: trail.SegmentCalls + trail.BlockCalls, GroupBytes: 64 << 20}
 
 // A rowFile reads a segment's Parquet file. Rows are found by their seq and
 // columns by their names, so a file that another program has rewritten, with a
@@ -25,10 +29,10 @@ type rowFile struct {
 
 	mu      sync.Mutex
 	file    *os.File
-	parquet *parquet.File
+	parquet *safeparquet.File
 }
 
-func (f *rowFile) open() (*parquet.File, error) {
+func (f *rowFile) open() (*safeparquet.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.parquet != nil {
@@ -38,7 +42,7 @@ func (f *rowFile) open() (*parquet.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.parquet, err = parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	f.parquet, err = safeparquet.Open(file, size, segmentLimits)
 	if err != nil {
 		file.Close()
 		return nil, err
@@ -77,20 +81,22 @@ func (f *rowFile) read(first, end int64) (calls []call, err error) {
 		return nil, err
 	}
 	seq, _ := file.Schema().Lookup(seqColumn)
-	budget := int64(2 * trail.SegmentCalls)
+	rowsLeft, bytesLeft := segmentLimits.GroupRows, segmentLimits.GroupBytes
 	for i, group := range file.RowGroups() {
 		bounds := file.Metadata().RowGroups[i].Columns[seq.ColumnIndex].MetaData.Statistics
 		if len(bounds.MinValue) == 8 && len(bounds.MaxValue) == 8 &&
 			(int64(binary.LittleEndian.Uint64(bounds.MinValue)) >= end || int64(binary.LittleEndian.Uint64(bounds.MaxValue)) < first) {
 			continue
 		}
-		if group.NumRows() < 0 || group.NumRows() > budget {
-			return nil, errors.New("it has more rows than a segment holds")
+		if err := file.Vet(i); err != nil {
+			return nil, err
 		}
-		budget -= group.NumRows()
+		if rowsLeft -= group.NumRows(); rowsLeft < 0 {
+			return nil, safeparquet.ErrTooLarge
+		}
 		rows := make([]call, group.NumRows())
 		for j, c := range columns() {
-			if err := readColumn(group.ColumnChunks()[places[j]], c, rows); err != nil {
+			if err := readColumn(group.ColumnChunks()[places[j]], c, rows, &bytesLeft); err != nil {
 				return nil, fmt.Errorf("column %s: %w", c.name, err)
 			}
 		}
@@ -120,13 +126,18 @@ func findColumns(schema *parquet.Schema) ([]int, error) {
 
 func isNumber(node parquet.Node) bool { return node.Type().Kind() == parquet.Int64 }
 
-func readColumn(chunk parquet.ColumnChunk, c column, rows []call) error {
+func readColumn(chunk parquet.ColumnChunk, c column, rows []call, bytesLeft *int64) error {
 	reader := parquet.NewColumnChunkValueReader(chunk)
 	defer reader.Close()
 	var values [256]parquet.Value
 	for len(rows) > 0 {
 		n, err := reader.ReadValues(values[:min(len(values), len(rows))])
 		for i, value := range values[:n] {
+			if value.Kind() == parquet.ByteArray { // a dictionary can repeat one long value in every row
+				if *bytesLeft -= int64(len(value.ByteArray())); *bytesLeft < 0 {
+					return safeparquet.ErrTooLarge
+				}
+			}
 			if !value.IsNull() {
 				c.set(&rows[i], value)
 			}

@@ -1,0 +1,193 @@
+// Package pipeline runs a backfill. It reads logs, leaves out the calls that
+// the vault has, commits to and seals the rest, stores them as one run, and
+// registers that run.
+//
+// Make a vault once with [Init], call [Backfill] with each night's export, and
+// watch it with [Status]. Package reconcile checks a log against the result.
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"trailctl/ingest"
+	"trailctl/internal/registry"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
+	"trailctl/internal/version"
+	"trailctl/register"
+	"trailctl/seal"
+)
+
+var (
+	// ErrExists is Init's error for a folder that holds a vault.
+	ErrExists = errors.New("there is a vault already")
+	// ErrDamaged means that a vault disagrees with its own hashes.
+	ErrDamaged = vault.ErrDamaged
+	// ErrBusy means that another backfill is writing to the vault.
+	ErrBusy = vault.ErrBusy
+)
+
+// Options say what a backfill reads and where it goes. Only Vault and Inputs are needed.
+type Options struct {
+	Vault  string
+	Inputs []ingest.Input
+
+	// Reading adds to the options of the runs before, and is kept for those after.
+	Reading ingest.Options
+
+	// Trail and Registry, if given, must be the vault's.
+	Trail, Registry string
+
+	Holder         seal.PublicKey   // seals this run and later ones to another key
+	IssuerKey      *seal.PrivateKey // signs the checkpoint
+	ChainID        int64            // asks for anchoring, for this run and later ones
+	CheckpointOnly bool             // registers no document per call for this run
+	CallsPerKey    int              // calls sealed under one ephemeral key; at most, and by default, 1,024
+
+	Upload register.Options // its Vault is ignored
+}
+
+// A Result says what a backfill did.
+type Result struct {
+	Trail      string `json:"trail"`
+	Registry   string `json:"registry"`
+	Rehearsal  bool   `json:"rehearsal"`  // the registry is a local file
+	Checkpoint int    `json:"checkpoint"` // the run's number; 0 if no run was stored
+	Holder     string `json:"holder"`
+	Signer     string `json:"signer,omitempty"`
+
+	Read     int64           `json:"calls_read"`
+	Added    int64           `json:"calls_added"`
+	Known    int64           `json:"calls_known"` // the vault, or an earlier input, had them
+	Skipped  int64           `json:"skipped_events"`
+	Dropped  int64           `json:"dropped_by_recorder"` // calls that a recorder could not log, newly reported
+	Servers  []Server        `json:"servers"`             // of the calls added
+	Sources  []ingest.Source `json:"sources"`
+	SetAside []string        `json:"set_aside"` // unfinished runs that were found, and where they are now
+
+	Upload register.Result `json:"upload"`
+
+	// Reasons say why the backfill is done only in part. A full one has none.
+	Reasons []string `json:"reasons"`
+}
+
+// Backfill adds one run to a vault and registers it. After an error the vault
+// is as it was, unless the Result has a Checkpoint: that run is stored, and
+// register.Run will send it.
+func Backfill(ctx context.Context, opts Options) (Result, error) {
+	if err := opts.Validate(); err != nil {
+		return Result{}, err
+	}
+	v, err := vault.Open(opts.Vault)
+	if err != nil {
+		return Result{}, err
+	}
+	defer v.Close()
+	if err := opts.check(v); err != nil {
+		return Result{}, err
+	}
+	opts.Upload.Vault = opts.Vault
+	result := Result{Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}
+	if err := store(ctx, v, opts, &result); err != nil {
+		return result, err
+	}
+	result.Upload, err = register.Run(ctx, opts.Upload)
+	result.Reasons = append(result.Reasons, result.Upload.Reasons...)
+	return result, err
+}
+
+// Validate finds the faults in o that show without a vault.
+func (o Options) Validate() error {
+	switch {
+	case len(o.Inputs) == 0:
+		return errors.New("name at least one log file, or - for standard input")
+	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockCalls:
+		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockCalls)
+	case o.ChainID < 0:
+		return errors.New("--chain-id must be a positive number")
+	}
+	return o.Reading.Validate()
+}
+
+func (o Options) check(v *vault.Vault) error {
+	switch {
+	case o.Registry != "" && !sameRegistry(o.Registry, v.Registry()):
+		return fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
+	case o.Trail == "":
+		return nil
+	}
+	id, err := trail.ParseID(o.Trail)
+	if err == nil && id != v.Settings.Trail {
+		err = fmt.Errorf("%s holds trail %s, not %s; check --vault, and if it is right, the vault was replaced", o.Vault, v.Settings.Trail, id)
+	}
+	return err
+}
+
+// store holds the writing lock only until the run is in the vault, so a long
+// upload never keeps the next backfill out.
+func store(ctx context.Context, v *vault.Vault, opts Options, result *Result) error {
+	unlock, err := v.LockWriting()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	earlier, err := v.Chain()
+	if err != nil {
+		return err
+	}
+	manifest, err := opts.manifest(v.Settings, earlier)
+	if err != nil {
+		return err
+	}
+	if err := register.Check(ctx, opts.Upload); err != nil && !errors.Is(err, register.ErrUnreachable) {
+		return err
+	}
+	writer, err := v.NewRun(earlier)
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	result.SetAside = writer.SetAside
+
+	r := &reader{inputs: opts.Inputs, options: manifest.Reading, known: newKnown(earlier), result: result}
+	sealing := sealing{holder: manifest.Holder, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockCalls)}
+	if err := runStages(ctx, r, sealing, writer); err != nil {
+		return err
+	}
+	if err := ingest.CheckRecognised(result.Sources); err != nil {
+		return err
+	}
+	manifest.Sources = r.sources
+	run, err := writer.Commit(manifest, opts.IssuerKey)
+	if err != nil {
+		return err
+	}
+	result.Checkpoint, result.Holder, result.Servers = run.Number, manifest.Holder.String(), serversOf(run)
+	if opts.IssuerKey != nil {
+		result.Signer = opts.IssuerKey.Address().String()
+	}
+	return nil
+}
+
+// manifest starts the new run's manifest from the options and what it inherits.
+func (o Options) manifest(settings vault.Settings, earlier []*vault.Run) (trail.Manifest, error) {
+	last := trail.Manifest{Holder: settings.Holder, ChainID: settings.ChainID}
+	if len(earlier) > 0 {
+		run := earlier[len(earlier)-1]
+		if last = run.Manifest; run.Checkpoint.Signature != nil && o.IssuerKey == nil {
+			return last, errors.New("this trail's checkpoints are signed, and an unsigned one would count as tampering; give --issuer-key")
+		}
+	}
+	return trail.Manifest{
+		CreatedAt:      time.Now().UTC().Truncate(time.Second),
+		Version:        version.String(),
+		Holder:         cmp.Or(o.Holder, last.Holder),
+		CheckpointOnly: o.CheckpointOnly || settings.CheckpointOnly,
+		ChainID:        cmp.Or(o.ChainID, last.ChainID),
+		Reading:        o.Reading.Over(last.Reading),
+	}, nil
+}

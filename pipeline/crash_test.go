@@ -1,0 +1,178 @@
+package pipeline_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"trailctl/internal/disk"
+	"trailctl/pipeline"
+)
+
+// A fault strikes one file operation of a run.
+type fault struct {
+	name      string
+	err       error
+	lasts     func(disk.Op) bool // whether a later operation fails too
+	kills     bool
+	dropData  bool // what was written and not synced is lost
+	dropNames bool // and so are the names that were not
+}
+
+var faults = []fault{
+	{name: "I/O error", err: syscall.EIO, lasts: func(disk.Op) bool { return false }},
+	{name: "disk full", err: syscall.ENOSPC, lasts: func(op disk.Op) bool { return op.Kind == "write" || op.Kind == "create" || op.Kind == "mkdir" }},
+	{name: "kill", err: errors.New("killed"), kills: true},
+	{name: "power cut, names kept", err: errors.New("killed"), kills: true, dropData: true},
+	{name: "power cut", err: errors.New("killed"), kills: true, dropData: true, dropNames: true},
+}
+
+// A failingDisk fails operation number at, and remembers what is not yet durable.
+type failingDisk struct {
+	fault
+	at   int
+	kill func()
+
+	mu       sync.Mutex
+	count    int
+	unsynced map[string]bool // files
+	unlisted []disk.Op       // names whose folder was not synced since
+}
+
+func (d *failingDisk) before(op disk.Op) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.count++
+	if d.count == d.at || d.count > d.at && (d.kills || d.lasts(op)) {
+		if d.kills {
+			d.kill()
+		}
+		return d.err
+	}
+	switch _, err := os.Lstat(op.Path); op.Kind {
+	case "write":
+		d.unsynced[op.Path] = true
+	case "sync":
+		delete(d.unsynced, op.Path)
+	case "create", "mkdir":
+		if err != nil {
+			d.unlisted = append(d.unlisted, disk.Op{To: op.Path})
+		}
+	case "link", "rename":
+		for path := range d.unsynced {
+			if rest, inside := strings.CutPrefix(path, op.Path); inside {
+				d.unsynced[op.To+rest] = true
+			}
+		}
+		for i, name := range d.unlisted {
+			if rest, inside := strings.CutPrefix(name.To, op.Path+"/"); inside {
+				d.unlisted[i].To = filepath.Join(op.To, rest)
+			}
+		}
+		d.unlisted = append(d.unlisted, op)
+	case "syncdir":
+		d.unlisted = slices.DeleteFunc(d.unlisted, func(name disk.Op) bool { return filepath.Dir(name.To) == op.Path })
+	}
+	return nil
+}
+
+// reboot loses what the fault says is lost. A file may be gone already.
+func (d *failingDisk) reboot() {
+	if d.dropData {
+		for path := range d.unsynced {
+			_ = os.Truncate(path, 0)
+		}
+	}
+	if d.dropNames {
+		for _, name := range slices.Backward(d.unlisted) {
+			if name.Kind == "rename" {
+				_ = os.Rename(name.To, name.Path)
+			} else {
+				_ = os.RemoveAll(name.To)
+			}
+		}
+	}
+}
+
+// night is "backfill --init".
+func (s *site) night(ctx context.Context, log string) (pipeline.Result, error) {
+	if err := s.init(); err != nil && !errors.Is(err, pipeline.ErrExists) {
+		return pipeline.Result{}, err
+	}
+	return pipeline.Backfill(ctx, s.options(log))
+}
+
+func TestEveryFileOperationCanFail(t *testing.T) {
+	for _, earlier := range []int{0, 2} { // calls in the vault beforehand
+		for _, f := range faults {
+			t.Run(fmt.Sprintf("%s after %d calls", f.name, earlier), func(t *testing.T) {
+				at := 1
+				for struck := true; struck && !t.Failed(); at++ {
+					t.Run(fmt.Sprint(at), func(t *testing.T) { struck = strike(newSite(t), f, at, earlier) })
+				}
+				if at < 20 {
+					t.Errorf("a run has only %d file operations", at)
+				}
+			})
+		}
+	}
+}
+
+// strike fails one operation of a run, and reports whether the run had that many.
+func strike(s *site, f fault, at, earlier int) bool {
+	const total = 5
+	if earlier > 0 {
+		_, err := s.night(context.Background(), calls(0, earlier))
+		s.check(err)
+	}
+	ctx, kill := context.WithCancel(context.Background())
+	defer kill()
+	d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}}
+	disk.Before = d.before
+	result, err := s.night(ctx, calls(0, total))
+	disk.Before = nil
+	d.reboot()
+
+	state, stateErr := pipeline.Status(pipeline.StatusOptions{Vault: s.vault})
+	switch {
+	case stateErr != nil && (earlier > 0 || errors.Is(stateErr, pipeline.ErrDamaged) || err == nil):
+		s.Fatalf("after %v: %v", err, stateErr)
+	case state.Calls != int64(earlier) && state.Calls != total, result.Checkpoint > 0 && state.Calls != total:
+		s.Fatalf("after %v the vault has %d calls, and the run said %+v", err, state.Calls, result)
+	case err == nil && len(result.Reasons) == 0:
+		s.holdsExactly(calls(0, total))
+	}
+	s.opensAllThatIsRegistered()
+
+	_, err = s.night(context.Background(), calls(0, total))
+	s.check(err)
+	s.holdsExactly(calls(0, total))
+	return d.count >= at
+}
+
+func (s *site) opensAllThatIsRegistered() {
+	var receipts []byte
+	for _, request := range s.registry.Requests() {
+		var sent struct{ Commitments struct{ Root string } }
+		if request.Method != http.MethodPost || json.Unmarshal(request.Body, &sent, json.MatchCaseInsensitiveNames(true)) != nil {
+			continue
+		}
+		if receipts == nil {
+			receipts = s.receipts()
+		}
+		if sent.Commitments.Root == "" || !bytes.Contains(receipts, []byte(`"root":"`+sent.Commitments.Root+`"`)) {
+			s.Fatalf("the vault cannot open what was registered: %s", request.Body)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package reconcile
+
+import "trailctl/ingest"
+
+// facts are a call's server, and its actor where the event does not give it.
+// They are all of a record, time aside, that two identical events can differ in.
+type facts struct {
+	server, actor string
+	origins       ingest.Origins
+}
+
+type factsID uint32
+
+// A factsTable numbers the few distinct facts of a trail.
+type factsTable struct {
+	ids  map[facts]factsID
+	list []facts
+
+	// sessionNames are the servers and actors that the trail took from a connection's opening.
+	sessionNames map[string]bool
+}
+
+func newFactsTable() factsTable {
+	return factsTable{ids: map[facts]factsID{}, sessionNames: map[string]bool{}}
+}
+
+func factsOf(r *ingest.Record, origins ingest.Origins) facts {
+	f := facts{server: r.Server, origins: origins}
+	if origins.Actor != ingest.FromEvent {
+		f.actor = r.Actor
+	}
+	return f
+}
+
+func (t *factsTable) register(r *ingest.Record, origins ingest.Origins) factsID {
+	f := factsOf(r, origins)
+	id, known := t.ids[f]
+	if !known {
+		id = factsID(len(t.list))
+		t.ids[f], t.list = id, append(t.list, f)
+		if origins.Server == ingest.FromSession {
+			t.sessionNames[f.server] = true
+		}
+		if origins.Actor == ingest.FromSession {
+			t.sessionNames[f.actor] = true
+		}
+	}
+	return id
+}
+
+// agree reports whether a log's event can be a registered one that has the same hash.
+func (t *factsTable) agree(registered factsID, found facts) bool {
+	r := &t.list[registered]
+	return !t.contradicts(r.server, found.server, r.origins.Server, found.origins.Server) &&
+		!t.contradicts(r.actor, found.actor, r.origins.Actor, found.origins.Actor)
+}
+
+// contradicts compares a value from outside the event, where both sides have it
+// from the same kind of place. Which connection a call is on can depend on the
+// order of rows, so there only a name that the trail never saw counts.
+func (t *factsTable) contradicts(registered, found string, a, b ingest.Origin) bool {
+	if a != b || registered == found {
+		return false
+	}
+	return a == ingest.FromContainer || a == ingest.FromSession && !t.sessionNames[found]
+}

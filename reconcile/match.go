@@ -1,0 +1,235 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"math"
+
+	"trailctl/ingest"
+	"trailctl/internal/trail"
+)
+
+// An input is one file of the suspect log.
+type input struct {
+	name       string
+	incomplete bool
+
+	events []*entry // the registered events that it has; kept only if there are other inputs
+	shares bool     // another input has one of them too
+	loose  bool     // it has no time for an event that the trail has one for
+}
+
+// A matcher finds the events of the log in the index, an input at a time.
+type matcher struct {
+	*check
+	strays strayList
+
+	current uint32
+	taken   bitset // by the current input
+	cursors map[cursorKey]int
+}
+
+// A cursorKey names a search among many identical events, so that the next can resume it.
+type cursorKey struct {
+	first *entry
+	count int
+	facts facts
+	fresh bool
+}
+
+type bitset []uint64
+
+func newBitset(blocks int) bitset     { return make(bitset, blocks*2*trail.BlockCalls/64) }
+func (b bitset) has(ref halfRef) bool { return b[ref/64]&(1<<(ref%64)) != 0 }
+func (b bitset) set(ref halfRef)      { b[ref/64] |= 1 << (ref % 64) }
+
+func (b bitset) unset(entries []*entry) {
+	for _, e := range entries {
+		b[e.ref/64] = 0
+	}
+}
+
+// matchLog reads the log, marks the registered events that it has, and keeps the calls that are left over.
+func (c *check) matchLog(ctx context.Context) error {
+	if len(c.Inputs) == 0 {
+		return nil
+	}
+	c.index.sort()
+	var reading ingest.Options
+	for _, r := range c.runs {
+		if r.vouched() || reading.IsZero() {
+			reading = r.Manifest.Reading
+		}
+	}
+	reading = c.Reading.Over(reading)
+	m := &matcher{check: c, taken: newBitset(len(c.blocks)), strays: newStrayList(len(c.Inputs) > 1, len(c.Keys) > 0)}
+	var sources []ingest.Source
+	for i, in := range c.Inputs {
+		m.current, m.cursors = uint32(i), map[cursorKey]int{}
+		c.inputs = append(c.inputs, &input{name: in.Name})
+		source, err := ingest.Read(ctx, in, reading, m.matchBatch)
+		if err != nil {
+			return err
+		}
+		m.taken.unset(c.inputs[i].events)
+		c.stateInput(c.inputs[i], source)
+		sources = append(sources, source)
+	}
+	if err := ingest.CheckRecognised(sources); err != nil {
+		return fmt.Errorf("%w. If this is the right log, every call was removed from it: reconcile an empty file to list them", err)
+	}
+	c.regroupTwins()
+	c.compareCopies()
+	c.strays = m.strays.list
+	return nil
+}
+
+func (c *check) stateInput(in *input, source ingest.Source) {
+	t := c.tally
+	t.Inputs = append(t.Inputs, Input{source.Name, source.Bytes, source.SHA256, source.Format, source.Calls, source.Skipped})
+	t.Skipped += source.Skipped
+	t.Notes = append(t.Notes, source.Warnings...)
+	in.incomplete = len(source.Incomplete) > 0
+	t.Reasons = append(t.Reasons, source.Incomplete...)
+	if source.Unrecognised != "" {
+		t.Reasons = append(t.Reasons, source.Unrecognised)
+	}
+	if source.Dropped > 0 {
+		t.notef("%s says that its recorder could not log %d calls. Nothing protects those.", source.Name, source.Dropped)
+	}
+}
+
+func (m *matcher) matchBatch(batch ingest.Batch) error {
+	for i := range batch.Calls {
+		m.matchCall(&batch.Calls[i])
+	}
+	// An export that was cut elsewhere can have committed an event that is skipped here.
+	for _, event := range batch.Skipped {
+		m.take(trail.Half{Hash: ingest.HashEvent(event.Raw), Time: event.Time, Borrowed: event.Borrowed}, facts{}, event.Line)
+		m.extend(event.Raw)
+	}
+	return nil
+}
+
+func (m *matcher) matchCall(call *ingest.Call) {
+	hints, found := trail.HintsOf(call), factsOf(&call.Record, call.Origins)
+	events, lines := trail.EventsOf(call), [2]int64{call.Request.Line, call.Response.Line}
+	var left links
+	outside := true
+	for i, half := range trail.Halves(&call.Record, &hints) {
+		if half.Hash.IsZero() {
+			continue
+		}
+		if i == trail.Response { // a response can come from another host than its request
+			found.actor, found.origins.Actor = "", ingest.FromEvent
+		}
+		cut, taken := m.extend(events[i]), m.take(half, found, lines[i])
+		if taken != nil {
+			left.anchor = taken
+			outside = outside && !m.index.slot(taken.ref.call()).judged()
+		} else if !m.Scope.excludes(cmp.Or(half.Time, call.Record.Time), call.Record.Server) {
+			left.unmatched[i], left.cut, outside = true, cmp.Or(cut, left.cut), false
+		}
+	}
+	if outside {
+		m.tally.OutOfScope++
+	}
+	if left.unmatched != [2]bool{} {
+		m.strays.add(call, hints, left, m.current)
+	}
+}
+
+// take marks the registered event that a log's event is, and returns it, or nil.
+// An input can take each only once, but another input can be a copy of it.
+func (m *matcher) take(half trail.Half, found facts, line int64) *entry {
+	twins := m.index.find(half.Hash)
+	if len(twins) == 0 {
+		return nil
+	}
+	at := func(t instant) []entry {
+		return narrow(twins, func(e *entry) int { return cmp.Compare(e.time, t) })
+	}
+	sameTime := at(instantOf(half.Time))
+	choices := [3][]entry{nil, sameTime, twins}
+	if half.Stamp().Valid {
+		choices[2] = at(never)
+	}
+	if len(sameTime) > 1 {
+		if id, known := m.index.facts.ids[found]; known {
+			choices[0] = narrow(sameTime, func(e *entry) int { return cmp.Compare(m.index.factsOf(e), id) })
+		}
+	}
+	// Events with no time count anew in each input, as they did in the backfill.
+	for _, fresh := range []bool{!half.Time.Valid, false} {
+		for _, entries := range choices {
+			if e := m.first(entries, found, fresh); e != nil {
+				m.mark(e, half, line)
+				return e
+			}
+		}
+	}
+	return nil
+}
+
+// first returns the first entry that is free and agrees. A fresh one is in no other input either.
+func (m *matcher) first(entries []entry, found facts, fresh bool) *entry {
+	const few = 8
+	next, key := 0, cursorKey{}
+	if len(entries) > few {
+		key = cursorKey{&entries[0], len(entries), found, fresh}
+		next = m.cursors[key]
+		defer func() { m.cursors[key] = next }()
+	}
+	for ; next < len(entries); next++ {
+		e := &entries[next]
+		s := m.index.slot(e.ref.call())
+		if !m.taken.has(e.ref) && (!fresh || !s.has(met(e.ref.half()))) && m.index.facts.agree(s.facts, found) {
+			return e
+		}
+	}
+	return nil
+}
+
+func (m *matcher) mark(e *entry, half trail.Half, line int64) {
+	in, s := m.inputs[m.current], m.index.slot(e.ref.call())
+	m.taken.set(e.ref)
+	in.loose = in.loose || !half.Time.Valid && e.time != never
+	if len(m.Inputs) > 1 {
+		in.events = append(in.events, e)
+	}
+	if s.has(met(e.ref.half())) {
+		in.shares = true
+		return
+	}
+	if e.ref.half() == trail.Request || !s.has(metRequest) {
+		s.input, s.line = m.current, uint32(min(line, math.MaxUint32))
+	}
+	s.marks |= met(e.ref.half())
+}
+
+// extend marks the registered events that were cut short and that this one
+// begins with. It returns the longest, or nil.
+func (m *matcher) extend(event []byte) (longest *entry) {
+	if len(m.index.cuts) == 0 || int64(len(event)) <= m.index.cuts[0] {
+		return nil
+	}
+	sum, hashed := sha256.New(), int64(0)
+	for _, length := range m.index.cuts {
+		if length >= int64(len(event)) {
+			break
+		}
+		sum.Write(event[hashed:length])
+		hashed = length
+		twins := m.index.find(ingest.Hash(sum.Sum(nil)))
+		if len(twins) > 0 {
+			// Each whole event accounts for one more of the identical stumps.
+			key := cursorKey{first: &twins[0]}
+			longest = &twins[min(m.cursors[key], len(twins)-1)]
+			m.index.slot(longest.ref.call()).marks |= extended
+			m.cursors[key]++
+		}
+	}
+	return longest
+}

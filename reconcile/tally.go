@@ -1,0 +1,161 @@
+package reconcile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"trailctl/ingest"
+	"trailctl/internal/registry"
+)
+
+// A tally passes findings on, and builds the Summary as they go by.
+type tally struct {
+	Summary
+	all  bool
+	emit func(Finding) error
+
+	servers     map[string]*Totals
+	buckets     map[int64]*Totals // by start, in seconds
+	first, last int64
+	lagSum      float64
+	lagCount    int64
+}
+
+func newTally(subject Subject, w *witness, all bool, emit func(Finding) error) *tally {
+	return &tally{
+		Summary: Summary{
+			Subject: subject, CheckedAt: time.Now().UTC().Truncate(time.Second),
+			Registry: w.Registry, Rehearsal: registry.IsFile(w.Registry),
+			Pinned: w.pinned != "", TrustBefore: w.Before.UTC(), Signer: w.signers(),
+			MaxLag: Seconds(w.MaxLag / time.Second), Timeline: Timeline{Width: 1},
+		},
+		all: all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
+	}
+}
+
+func (t *tally) add(f Finding) error {
+	t.count(f.Verdict, f.Record.Server, f.Record.Time, f.RegisteredAt)
+	if f.Verdict == Intact && !t.all || t.emit == nil {
+		return nil
+	}
+	return t.emit(f)
+}
+
+// count records a row without passing it on.
+func (t *tally) count(v Verdict, server string, at ingest.Time, registered time.Time) {
+	*t.Totals.counter(v)++
+	*totalsIn(t.servers, server).counter(v)++
+	if !at.Valid {
+		return
+	}
+	second := at.UTC().Unix()
+	*t.bucket(second).counter(v)++
+	if !registered.IsZero() {
+		lag := Seconds(max(0, registered.Unix()-second))
+		if t.Lag == nil {
+			t.Lag = &Lag{Least: lag}
+		}
+		t.Lag.Least, t.Lag.Most = min(t.Lag.Least, lag), max(t.Lag.Most, lag)
+		t.lagSum, t.lagCount = t.lagSum+float64(lag), t.lagCount+1
+	}
+}
+
+func totalsIn[K comparable](m map[K]*Totals, key K) *Totals {
+	totals := m[key]
+	if totals == nil {
+		totals = new(Totals)
+		m[key] = totals
+	}
+	return totals
+}
+
+const maxBuckets = 512
+
+// Each bucket width is a multiple of the one before. Past the last, it doubles.
+var bucketWidths = []Seconds{5, 10, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600}
+
+func (t *tally) bucket(second int64) *Totals {
+	if len(t.buckets) == 0 {
+		t.first, t.last = second, second
+	}
+	t.first, t.last = min(t.first, second), max(t.last, second)
+	for t.last-t.first >= (maxBuckets-1)*int64(t.Timeline.Width) {
+		t.widen()
+	}
+	return totalsIn(t.buckets, t.bucketStart(second))
+}
+
+func (t *tally) bucketStart(second int64) int64 {
+	width := int64(t.Timeline.Width)
+	return second - (second%width+width)%width
+}
+
+func (t *tally) widen() {
+	if i, _ := slices.BinarySearch(bucketWidths, t.Timeline.Width+1); i < len(bucketWidths) {
+		t.Timeline.Width = bucketWidths[i]
+	} else {
+		t.Timeline.Width *= 2
+	}
+	narrow := t.buckets
+	t.buckets = map[int64]*Totals{}
+	for start, totals := range narrow {
+		wide := totalsIn(t.buckets, t.bucketStart(start))
+		for _, v := range Verdicts {
+			*wide.counter(v) += totals.Of(v)
+		}
+	}
+}
+
+// doubtf records a reason why the result cannot be clean.
+func (t *tally) doubtf(format string, args ...any) {
+	t.Reasons = append(t.Reasons, fmt.Sprintf(format, args...))
+}
+
+func (t *tally) notef(format string, args ...any) {
+	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
+}
+
+// vouch counts a checkpoint that the registry vouches for.
+func (t *tally) vouch(s *standing) {
+	t.Checkpoints++
+	if s.entry.RegisteredAt.After(t.LastRegistered) {
+		t.LastRegistered = s.entry.RegisteredAt
+	}
+}
+
+func (t *tally) conclude() Summary {
+	for _, name := range slices.Sorted(maps.Keys(t.servers)) {
+		t.ByServer = append(t.ByServer, ServerTotals{name, *t.servers[name]})
+	}
+	for _, start := range slices.Sorted(maps.Keys(t.buckets)) {
+		t.Timeline.Buckets = append(t.Timeline.Buckets, Bucket{time.Unix(start, 0).UTC(), *t.buckets[start]})
+	}
+	if t.Lag != nil {
+		t.Lag.Mean = Seconds(t.lagSum / float64(t.lagCount))
+	}
+	if t.Totals.Sum() == 0 {
+		t.doubtf("No call was checked.")
+	}
+	if !t.Pinned && t.TrustBefore.IsZero() && !t.Rehearsal {
+		t.doubtf("With neither --trail nor --trust-before, all of this could be a fresh forgery.")
+	}
+	var found []string
+	tampered := false
+	for _, v := range Verdicts {
+		if n := t.Totals.Of(v); n > 0 && v != Intact {
+			found = append(found, fmt.Sprintf("Found %d %s.", n, v))
+			tampered = tampered || v.Tampering()
+		}
+	}
+	switch t.Reasons = append(found, t.Reasons...); {
+	case tampered:
+		t.Result = Tampered
+	case len(t.Reasons) > 0:
+		t.Result = Partial
+	default:
+		t.Result = Clean
+	}
+	return t.Summary
+}
