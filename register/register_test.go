@@ -92,7 +92,9 @@ func TestRequestsRevealNothing(t *testing.T) {
 }
 
 func TestTrafficIsValidByLemmasOpenAPIFile(t *testing.T) {
-	spec, err := openapi3.NewLoader().LoadFromFile(sdktest.OpenAPI(t))
+	loader := openapi3.NewLoader()
+	loader.IsExternalRefsAllowed, loader.ReadFromURIFunc = true, openapi3.ReadFromFile
+	spec, err := loader.LoadFromFile(sdktest.OpenAPI(t))
 	f := newFixture(t)
 	f.must(err)
 	validate := func(schema *openapi3.SchemaRef, body []byte) {

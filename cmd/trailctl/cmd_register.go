@@ -1,14 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/urfave/cli/v2"
 
 	"trailctl/internal/registry"
@@ -32,16 +31,18 @@ Exit codes: 0 nothing is pending; 1 the vault was rolled back, forked or edited;
 2 could not run, or the API key was refused; 3 something is pending or was rejected.`,
 		Flags: append([]cli.Flag{
 			vaultFlag(),
-			&cli.BoolFlag{Name: "retry-rejected", DisableDefaultText: true, Usage: "send again the calls that the registry refused"},
-			&cli.BoolFlag{Name: "json", DisableDefaultText: true, Usage: "print the result as JSON"},
+			switchFlag("retry-rejected", "send again the calls that the registry refused"),
+			jsonFlag(),
 		}, uploadFlags()...),
 		Action: runRegister,
 	}
 }
 
 func runRegister(c *cli.Context) error {
-	if c.String("vault") == "" || c.Args().Present() {
-		return fmt.Errorf("name the vault with --vault, and no files; see %s --help", c.Command.HelpName)
+	p := &parser{Context: c}
+	p.vault()
+	if p.noArguments(); p.err != nil {
+		return p.err
 	}
 	var bar progress
 	options := uploadOptions(c, &bar)
@@ -52,17 +53,14 @@ func runRegister(c *cli.Context) error {
 		return err
 	}
 	sayUpload(result)
+	for _, reason := range result.Reasons {
+		sayf("not finished: %s", reason)
+	}
 	if err != nil {
 		result.Reasons = append(result.Reasons, err.Error())
-	} else {
-		for _, reason := range result.Reasons {
-			sayf("not finished: %s", reason)
-		}
 	}
 	if c.Bool("json") {
-		if err := json.MarshalEncode(jsontext.NewEncoder(os.Stdout, jsontext.AllowInvalidUTF8(true)), result); err != nil {
-			return err
-		}
+		err = errors.Join(err, printJSON(result))
 	}
 	if err == nil && len(result.Reasons) > 0 {
 		return exit(exitPartial)
@@ -75,28 +73,27 @@ func uploadFlags() []cli.Flag {
 		&cli.Float64Flag{Name: "rate", Value: register.DefaultRate,
 			Usage:  "send a remote registry at most `N` requests a second, retries included",
 			Action: func(_ *cli.Context, rate float64) error { return registry.CheckRate(rate) }},
-		&cli.DurationFlag{Name: "max-time", Value: register.DefaultMaxTime, DefaultText: "1h",
-			Usage: "stop sending after `DURATION`, and leave the rest pending",
-			Action: func(_ *cli.Context, d time.Duration) error {
-				if d <= 0 {
-					return fmt.Errorf("--max-time %s leaves no time; give a duration such as 30m or 8h", d)
-				}
-				return nil
+		&cli.StringFlag{Name: "max-time", Value: "1h", Usage: "stop sending after `DURATION`, and leave the rest pending",
+			Action: func(c *cli.Context, _ string) error {
+				p := &parser{Context: c}
+				parse(p, "max-time", parseDuration)
+				return p.err
 			}},
 	}
 }
 
 func uploadOptions(c *cli.Context, bar *progress) register.Options {
-	rate, maxTime := c.Float64("rate"), c.Duration("max-time")
+	rate := c.Float64("rate")
+	maxTime, _ := parseDuration(c.String("max-time")) // the flag has checked it
 	return register.Options{
 		Vault: c.String("vault"), APIKey: os.Getenv(apiKeyVariable), Rate: rate, MaxTime: maxTime,
 		Plan: func(documents int64, estimate time.Duration) {
 			bar.clear()
-			plan := fmt.Sprintf("sending %s at %v a second: about %s", countOf(documents, "document"), rate, max(estimate.Round(time.Second), time.Second))
+			plan := fmt.Sprintf("Sending %s at %v a second: about %s", countOf(documents, "document"), rate, max(estimate.Round(time.Second), time.Second))
 			if estimate > maxTime {
-				plan += fmt.Sprintf(", of which this run does %s (--max-time)", maxTime)
+				plan += fmt.Sprintf(", of which this run does %s (--max-time)", c.String("max-time"))
 			}
-			sayf("%s", plan)
+			sayf("%s.", plan)
 		},
 		Progress: func(done, total int64) { bar.calls("registering", done, total) },
 	}
@@ -104,18 +101,18 @@ func uploadOptions(c *cli.Context, bar *progress) register.Options {
 
 // sayUpload says what was registered and what is owed. The Reasons are left to the caller.
 func sayUpload(r register.Result) {
-	sayf("registered %s and %s with %s", countOf(int64(r.Checkpoints), "checkpoint"), countOf(r.Calls, "call"), r.Registry)
+	sayf("Registered %s and %s with %s.", countOf(int64(r.Checkpoints), "checkpoint"), countOf(r.Calls, "call"), r.Registry)
+	if r.Rehearsal {
+		sayf("That registry is a local file, so this is a rehearsal and not independent evidence.")
+	}
 	if r.PendingCheckpoints > 0 || r.PendingCalls > 0 {
-		sayf("pending: %s and %s", countOf(int64(r.PendingCheckpoints), "checkpoint"), countOf(r.PendingCalls, "call"))
+		sayf("Still owed: %s and %s pending.", countOf(int64(r.PendingCheckpoints), "checkpoint"), countOf(r.PendingCalls, "call"))
 	}
 	for _, rejection := range r.Rejections {
-		sayf("rejected: %s, such as %s: %s", countOf(rejection.Calls, "call"), rejection.DocHash, rejection.Reason)
+		sayf("Rejected: %s, such as %s: %s", countOf(rejection.Calls, "call"), rejection.DocHash, rejection.Reason)
 	}
 	if r.Rejected > 0 {
-		sayf("to send the rejected calls again, run trailctl register --retry-rejected")
-	}
-	if r.Rehearsal {
-		sayf("the registry is a local file, so this is a rehearsal and no independent evidence")
+		sayf("To send the rejected calls again, run trailctl register --retry-rejected.")
 	}
 }
 

@@ -39,7 +39,7 @@ Exit codes: 0 stopped by a signal; 2 could not run.`,
 				&cli.StringFlag{Name: "listen", Value: "127.0.0.1:8787", Usage: "listen on `HOST:PORT`; port 0 picks a free one"},
 				&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve HTTPS with the PEM certificate in `FILE`"},
 				&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the certificate's private key, a PEM `FILE`"},
-				&cli.BoolFlag{Name: "read-only", DisableDefaultText: true, Usage: "refuse all writes; needs no API key"},
+				switchFlag("read-only", "refuse all writes; needs no API key"),
 			},
 			Action: runServe,
 		}},
@@ -60,7 +60,7 @@ func runServe(c *cli.Context) error {
 		return errors.New("set LEMMA_API_KEY to the key that writers must send, or give --read-only")
 	}
 	return registry.Serve(c.Context, config, func(url string) {
-		sayf("serving %s; listening on %s", config.Path, url)
+		sayf("Serving %s, listening on %s", config.Path, url)
 		fmt.Println(url)
 	})
 }

@@ -34,9 +34,10 @@ func (e *StatusError) Error() string {
 }
 
 // saysNoDocument tells the registry's 404 from that of a proxy or of a wrong
-// path, which may be JSON too but does not speak of a document.
+// path, which may be JSON too but speaks of no document, or only quotes the path.
 func (e *StatusError) saysNoDocument() bool {
-	return e.Code == http.StatusNotFound && strings.Contains(strings.ToLower(e.Message), "document")
+	return e.Code == http.StatusNotFound && strings.Contains(strings.ToLower(e.Message), "document") &&
+		!strings.Contains(e.Message, DocumentsPath)
 }
 
 func (c *Client) statusError(response *http.Response, body []byte) error {

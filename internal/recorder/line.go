@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,15 +12,12 @@ import (
 	"trailctl/ingest"
 )
 
-// maxDepth keeps an event within the nesting that ingest reads.
-const maxDepth = 100
-
 // A line is a JSON object being appended to. It is built by hand because an
 // encoder would respell the arguments, which are kept byte for byte.
 type line []byte
 
 func (l line) begin(t time.Time, server string) line {
-	return line(append(l, `{"ts":"`+ingest.TimeOf(t).String()+`"`...)).text("server", server)
+	return append(l, `{"ts":"`+ingest.TimeOf(t).String()+`"`...).text("server", server)
 }
 
 func (l line) raw(name, value string) line {
@@ -47,7 +43,7 @@ func (l line) value(name, raw string, depth int) line {
 	switch {
 	case raw == "":
 		return l
-	case depth > maxDepth || !isJSON(raw):
+	case depth >= ingest.MaxDepth || !isJSON(raw):
 		return l.text(name+"Text", raw)
 	}
 	return l.raw(name, strings.ReplaceAll(strings.ReplaceAll(raw, "\n", " "), "\r", " "))
@@ -63,8 +59,7 @@ func (l line) content(name string, m message, parts func(line, gjson.Result) lin
 		if longer := parts(l, gjson.ParseBytes(m.text)); len(longer)-len(l) <= maxMessage {
 			return longer
 		}
-		digest := sha256.Sum256(m.text)
-		m.digest = digest[:]
+		m.omit()
 	}
 	return l.raw(name+"Omitted", fmt.Sprintf(`{"bytes":%d,"sha256":"%x"}`, m.size, m.digest))
 }

@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	maxQueued     = 128 << 20 // bytes of calls that wait for the file
+	maxContent    = 128 << 20 // bytes of waiting calls past which large messages leave only their hashes
+	maxQueued     = 160 << 20 // and past which calls are dropped
+	largeMessage  = 4 << 10
 	callOverhead  = 512
 	batchBytes    = 256 << 10
 	retryInterval = time.Second // also between warnings, and between syncs
@@ -61,6 +63,11 @@ func (c *call) weight() int {
 func (l *log) add(c *call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for _, m := range []*message{&c.response, &c.request} {
+		if l.queued+c.weight() > maxContent && len(m.text) > largeMessage {
+			m.omit()
+		}
+	}
 	if l.queued+c.weight() > maxQueued {
 		l.drop(1, errStalled)
 		return
@@ -169,8 +176,12 @@ func (l *log) warn() {
 	}
 }
 
-// close waits for the queue to empty, as long as it keeps moving.
-func (l *log) close() {
+// close queues the last calls, past any bound since they are in memory already,
+// and waits for the queue to empty as long as it keeps moving.
+func (l *log) close(last []*call) {
+	l.mu.Lock()
+	l.queue = append(l.queue, last...)
+	l.mu.Unlock()
 	close(l.closing)
 	for waiting := true; waiting; {
 		select {

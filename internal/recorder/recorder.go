@@ -79,8 +79,7 @@ func Run(ctx context.Context, o Options) (*os.ProcessState, error) {
 	}
 	responses.drain(signals, !server.ProcessState.Exited())
 	input.Close()
-	calls.end(server.ProcessState.String())
-	log.close()
+	log.close(calls.end(server.ProcessState.String()))
 	return server.ProcessState, nil
 }
 

@@ -24,6 +24,10 @@ type call struct {
 	ended    string // why the outcome is unknown
 }
 
+func (c *call) end(outcome ingest.Outcome, ended string) {
+	c.duration, c.outcome, c.ended = time.Since(c.start), outcome, ended
+}
+
 // A session pairs the client's tool calls with the server's responses.
 type session struct {
 	finished func(*call)
@@ -119,18 +123,19 @@ func (s *session) take(id gjson.Result) *call {
 }
 
 func (s *session) finish(c *call, outcome ingest.Outcome, ended string) {
-	c.duration, c.outcome, c.ended = time.Since(c.start), outcome, ended
+	c.end(outcome, ended)
 	s.finished(c)
 }
 
-// end finishes the calls that the server never answered.
-func (s *session) end(serverState string) {
+// end returns the calls that the server never answered.
+func (s *session) end(serverState string) []*call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	calls := slices.Concat(slices.Collect(maps.Values(s.waiting))...)
 	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.seq, b.seq) })
 	for _, c := range calls {
-		s.finish(c, ingest.Unknown, "server exited ("+serverState+")")
+		c.end(ingest.Unknown, "server exited ("+serverState+")")
 	}
 	clear(s.waiting)
+	return calls
 }

@@ -26,7 +26,9 @@ func converse(chunkSize int, turns ...string) (lines []string) {
 			sides[turn[0]].feed(chunk)
 		}
 	}
-	calls.end("exit status 0")
+	for _, c := range calls.end("exit status 0") {
+		calls.finished(c)
+	}
 	return lines
 }
 
@@ -121,6 +123,8 @@ func FuzzLinesAreJSON(f *testing.F) {
 		})
 		(&splitter{emit: calls.fromClient}).feed([]byte(fromClient))
 		(&splitter{emit: calls.fromServer}).feed([]byte(fromServer))
-		calls.end("")
+		for _, c := range calls.end("") {
+			calls.finished(c)
+		}
 	})
 }

@@ -3,11 +3,13 @@ package recorder
 import (
 	"crypto/sha256"
 	"hash"
+
+	"trailctl/ingest"
 )
 
 const (
-	// maxMessage lets a request and its response share one event of 64 MiB.
-	maxMessage = 31 << 20
+	// maxMessage lets a request and its response share one event.
+	maxMessage = ingest.MaxEventSize/2 - 1<<20
 
 	outlineDepth  = 2
 	outlineString = 4 << 10
@@ -19,10 +21,16 @@ type message struct {
 	// outline is the message with long strings and all below its second level
 	// emptied. It is enough to tell what the message is, however large.
 	outline string
-	text    []byte // nil if over maxMessage
-	digest  []byte // the SHA-256 of a message over maxMessage
+	text    []byte // nil if it is omitted
+	digest  []byte // the SHA-256 of a message that is omitted
 	size    int64
 	depth   int
+}
+
+// omit replaces the text with its hash.
+func (m *message) omit() {
+	digest := sha256.Sum256(m.text)
+	m.text, m.digest = nil, digest[:]
 }
 
 // A splitter cuts a stream into messages. It follows braces and not lines,

@@ -108,13 +108,18 @@ func TestStalledLogHoldsUpNoCall(t *testing.T) {
 	}
 }
 
-func TestFullQueueDrops(t *testing.T) {
-	l := &log{}
-	large := &call{request: message{text: make([]byte, 1<<20)}}
-	for range 200 {
-		l.add(large)
+func TestFullQueueShedsContentAndThenCalls(t *testing.T) {
+	l, text := &log{}, make([]byte, 1<<20)
+	for range 130 {
+		l.add(&call{request: message{text: text}})
 	}
-	if l.queued > maxQueued || l.dropped == 0 || len(l.queue)+int(l.dropped) != 200 {
+	if len(l.queue) != 130 || l.queue[0].request.text == nil || l.queue[129].request.digest == nil {
+		t.Fatalf("%d large calls queued in %d bytes", len(l.queue), l.queued)
+	}
+	for range 10000 {
+		l.add(&call{request: message{text: text[:largeMessage]}})
+	}
+	if l.queued > maxQueued || l.dropped == 0 || len(l.queue)+int(l.dropped) != 10130 {
 		t.Errorf("%d queued in %d bytes, %d dropped", len(l.queue), l.queued, l.dropped)
 	}
 }

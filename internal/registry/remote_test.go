@@ -73,7 +73,7 @@ func TestFalseRepliesAreNeitherSuccessNorNotFound(t *testing.T) {
 	for name, hook := range map[string]registrytest.Hook{
 		"HTML 200":         reply(200, "<html>Welcome</html>"),
 		"HTML 404":         reply(404, "<html>Document not found</html>"),
-		"a gateway's 404":  reply(404, `{"error":"no route matched"}`),
+		"a gateway's 404":  reply(404, `{"error":"no route for /v1/documents"}`),
 		"empty 204":        reply(204, ""),
 		"empty object":     reply(200, "{}"),
 		"another document": reply(200, listing(document(1).DocHash.String(), document(2).DocHash.String())),
