@@ -2,4 +2,5 @@ package register
 
 import "time"
 
-func init() { timeout, patience = time.Second, 200*time.Millisecond }
+func (o *Options) SetTimeout(d time.Duration)  { o.timeout = d }
+func (o *Options) SetPatience(d time.Duration) { o.patience = d }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -44,6 +45,7 @@ func vaultFor(t testing.TB, address string) *fixture {
 	created, err := pipeline.Init(pipeline.InitOptions{Vault: f.options.Vault, Registry: address})
 	f.must(err)
 	f.trail = trail.ID(created.Trail)
+	f.options.SetPatience(100 * time.Millisecond)
 	return f
 }
 

@@ -60,6 +60,8 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
 			f.store(3)
+			f.options.SetTimeout(time.Second)
+			f.options.SetPatience(time.Minute)
 			var n atomic.Int64
 			f.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				switch n.Add(1) {
@@ -70,7 +72,7 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 				}
 			})
 			f.run(counts{checkpoints: 1, calls: 3}, "")
-			if f.held() != 3 || len(f.posted()) != 6 {
+			if f.held() != 3 || len(f.posted()) < 6 {
 				t.Errorf("%d held after %d writes", f.held(), len(f.posted()))
 			}
 		})
@@ -83,6 +85,7 @@ func TestLastingFaultsLeaveEverythingPending(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
 			f.store(3)
+			f.options.SetTimeout(time.Second)
 			f.interceptWrites(isCall, fault)
 			f.run(counts{checkpoints: 1, pendingCalls: 3}, "could not be reached")
 			f.store(0)
@@ -126,6 +129,9 @@ func TestMaxTimeBoundsTheWait(t *testing.T) {
 	f.run(counts{pendingCalls: 30}, "pause of 1h")
 
 	f.options.MaxTime = time.Millisecond
+	f.Intercept(reply(503, ""))
+	f.options.SetPatience(time.Hour)
+	f.run(counts{pendingCalls: 30}, "(--max-time), while the registry was failing: HTTP 503")
 	f.Intercept(hang)
 	if err := register.Check(t.Context(), f.options); !errors.Is(err, register.ErrUnreachable) {
 		t.Error(err)

@@ -54,6 +54,9 @@ type Options struct {
 	Plan func(documents int64, estimate time.Duration)
 	// Progress, if set, is told how many of the owed calls were dealt with. Calls to it never overlap.
 	Progress func(done, total int64)
+
+	timeout  time.Duration // for one reply
+	patience time.Duration // for a request that keeps failing
 }
 
 // A Result says what was registered and what is still owed.
@@ -83,12 +86,6 @@ type Rejection struct {
 	DocHash string `json:"doc_hash"` // of one of them
 }
 
-// How long Run waits for one reply, and retries a request that keeps failing. Tests shorten them.
-var (
-	timeout  = 10 * time.Second
-	patience = 15 * time.Second
-)
-
 // A job is one piece of work on a vault.
 type job struct {
 	Options
@@ -103,6 +100,7 @@ type job struct {
 
 func open(o Options) (*job, error) {
 	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
+	o.timeout, o.patience = cmp.Or(o.timeout, 10*time.Second), cmp.Or(o.patience, 15*time.Second)
 	v, err := vault.Open(o.Vault)
 	if err != nil {
 		return nil, err
@@ -139,7 +137,7 @@ func Check(ctx context.Context, o Options) error {
 		return err
 	}
 	defer j.vault.Close()
-	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: timeout / 2}); err != nil {
+	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: j.timeout / 2}); err != nil {
 		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, j.checkpointTime())
@@ -171,7 +169,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 
 func (j *job) send(ctx context.Context) (err error) {
 	j.registry, err = registry.Open(j.result.Registry,
-		registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: timeout, Patience: patience, MaxPause: j.checkpointTime()})
+		registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime()})
 	if err != nil {
 		return err
 	}
@@ -198,7 +196,7 @@ func (j *job) send(ctx context.Context) (err error) {
 }
 
 // checkpointTime leaves a very short MaxTime room for the requests that one checkpoint takes.
-func (j *job) checkpointTime() time.Duration { return max(j.MaxTime, time.Second+j.timeFor(5)) }
+func (j *job) checkpointTime() time.Duration { return max(j.MaxTime, 2*time.Second+j.timeFor(5)) }
 
 func (j *job) timeFor(requests int64) time.Duration {
 	return time.Duration(min(float64(requests)/j.Rate, 1e9) * float64(time.Second))

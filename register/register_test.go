@@ -215,6 +215,7 @@ func TestUploadHoldsUpNoCheckpointAndResumes(t *testing.T) {
 	var first register.Result
 	var upload sync.WaitGroup
 	options := f.options
+	options.SetTimeout(time.Hour)
 	options.Progress = func(int64, int64) { quick <- struct{}{} }
 	upload.Go(func() { first, _ = register.Run(ctx, options) })
 	<-stuck

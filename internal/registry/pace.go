@@ -20,9 +20,10 @@ type pacer struct {
 }
 
 func newPacer(perSecond float64) *pacer {
-	// A hundredth of the rate is held back as a burst that makes up for late timers.
+	// One hundredth of the rate is a burst that makes up for late timers. Another
+	// goes unused, since requests bunch a little on their way to the registry.
 	spare := int(perSecond / 100)
-	limiter := rate.NewLimiter(rate.Limit(perSecond-float64(spare)), 1+spare)
+	limiter := rate.NewLimiter(rate.Limit(0.99*perSecond-float64(spare)), 1+spare)
 	limiter.AllowN(time.Now(), 1+spare) // start empty: another pacer may have sent just now
 	return &pacer{limiter: limiter, turn: make(chan struct{}, 1)}
 }
