@@ -140,13 +140,13 @@ func duration(s reconcile.Seconds) string {
 // meaning explains a verdict to a reader who has not seen the manual.
 func meaning(v reconcile.Verdict) string {
 	return map[reconcile.Verdict]string{
-		reconcile.Intact:     "Unchanged since it was registered",
+		reconcile.Intact:     "Unchanged since registration",
 		reconcile.Modified:   "In the log, but with other content",
 		reconcile.Missing:    "Registered, but gone from the log",
 		reconcile.Inserted:   "In the log, but never registered",
 		reconcile.Corrupt:    "The stored evidence disagrees with the registry",
 		reconcile.Late:       "Unchanged, but registered long afterwards",
-		reconcile.Uncovered:  "In the log, outside the time that the trail covers",
+		reconcile.Uncovered:  "In the log, but beyond what the trail covers",
 		reconcile.Unverified: "The registry did not vouch for it",
 	}[v]
 }
