@@ -1,9 +1,6 @@
 package ingest
 
-import (
-	"encoding/hex"
-	"time"
-)
+import "time"
 
 // A Record stands for a call. It is what gets committed and sealed. An empty
 // string or a zero value is null: the log did not say.
@@ -43,12 +40,7 @@ func TimeOf(t time.Time) Time { return Time{Millis: t.UnixMilli(), Valid: true} 
 func (t Time) UTC() time.Time { return time.UnixMilli(t.Millis).UTC() }
 
 // String returns t as a record spells it, or "" if t is null.
-func (t Time) String() string {
-	if !t.Valid {
-		return ""
-	}
-	return t.UTC().Format("2006-01-02T15:04:05.000Z")
-}
+func (t Time) String() string { return string(t.appendText(make([]byte, 0, 32))) }
 
 // A Hash is a SHA-256 digest. The zero Hash is null.
 type Hash [32]byte
@@ -57,9 +49,4 @@ type Hash [32]byte
 func (h Hash) IsZero() bool { return h == Hash{} }
 
 // String returns 0x and 64 hex digits, or "" if h is null.
-func (h Hash) String() string {
-	if h.IsZero() {
-		return ""
-	}
-	return "0x" + hex.EncodeToString(h[:])
-}
+func (h Hash) String() string { return string(h.appendText(make([]byte, 0, 66))) }

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/ingest"
+)
+
+// readingFlags are the flags of every command that reads logs.
+func readingFlags() []cli.Flag {
+	const category = "Reading logs:"
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "map", Category: category, Usage: "find a field (ts, server, tool, actor, args, argsHash, outcome, id) at a dotted path: `FIELD=PATH`"},
+		&cli.StringSliceFlag{Name: "set", Category: category, Usage: "give server, actor, tool or outcome a value where the event has none: `FIELD=VALUE`"},
+		&cli.StringFlag{Name: "timezone", Category: category, Usage: "the `ZONE` of times that do not settle their own, such as Europe/Berlin or +05:30"},
+		&cli.StringSliceFlag{Name: "shapes", Category: category, TakesFile: true, Usage: "a JSON `FILE` with a selector and a mapping for each kind of event"},
+	}
+}
+
+func readingOptions(c *cli.Context) (opts ingest.Options, err error) {
+	opts.Timezone = c.String("timezone")
+	if opts.Map, err = choices(c, "map"); err != nil {
+		return opts, err
+	}
+	if opts.Set, err = choices(c, "set"); err != nil {
+		return opts, err
+	}
+	for _, path := range c.StringSlice("shapes") {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return opts, fmt.Errorf("--shapes: %w", err)
+		}
+		opts.Shapes = append(opts.Shapes, strings.TrimPrefix(string(content), "\ufeff"))
+		if err := (ingest.Options{Shapes: opts.Shapes[len(opts.Shapes)-1:]}).Validate(); err != nil {
+			return opts, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return opts, opts.Validate()
+}
+
+func choices(c *cli.Context, flag string) (all []ingest.Choice, err error) {
+	for _, text := range c.StringSlice(flag) {
+		choice, err := ingest.ParseChoice(text)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %w", flag, err)
+		}
+		all = append(all, choice)
+	}
+	return all, nil
+}
+
+// saySources prints what was wrong with the inputs.
+func saySources(sources []ingest.Source) {
+	for _, s := range sources {
+		for _, warning := range s.Warnings {
+			sayf("warning: %s", warning)
+		}
+		if s.Dropped > 0 {
+			sayf("warning: %s: the recorder could not write %d calls", s.Name, s.Dropped)
+		}
+		for _, reason := range s.Incomplete {
+			sayf("incomplete: %s", reason)
+		}
+		if s.Unrecognised != "" {
+			sayf("not recognised: %s", s.Unrecognised)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package container
+
+import (
+	"bytes"
+
+	"trailctl/ingest/internal/jsontree"
+)
+
+// An ending says how an entry's text ends.
+type ending uint8
+
+const (
+	closed ending = iota // its brackets match
+	torn                 // another entry starts before they do
+	open                 // the text ran out
+)
+
+// valueEnd finds the end of the object, array or string that starts b, on a
+// line with the given indent. It only matches brackets and quotes. Atend says
+// that no more text can follow b.
+//
+// A value may span lines, yet a torn line must not swallow those after it. So a
+// line that is indented no deeper than the first goes on only if it could not
+// start an entry, or if the value then does close.
+func valueEnd(b []byte, indent int, atEnd bool) (int, ending) {
+	const maxDoubtfulDepth = 64 // bounds how often a byte is scanned
+	depth, lines, doubt := 0, 0, 0
+	var last byte
+	tear := func(at int) (int, ending) {
+		if doubt > 0 {
+			return doubt, torn
+		}
+		return at, torn
+	}
+	for i := 0; i < len(b); i++ {
+		switch b[i] {
+		case ' ', '\t', '\r':
+			continue
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		case '"':
+			if i = stringEnd(b, i+1); i == len(b) {
+				continue
+			}
+			if b[i] == '\n' {
+				if lines == 0 {
+					return i, torn
+				}
+				i, last = i-1, '"'
+				continue
+			}
+		case '\n':
+			next := jsontree.SkipSpace(b, i)
+			if next == len(b) {
+				if atEnd && lines == 0 {
+					return i, torn
+				}
+				i = next
+				continue
+			}
+			if column := next - bytes.LastIndexByte(b[:next], '\n') - 1; column <= indent && bytes.IndexByte([]byte(`}]",`), b[next]) < 0 {
+				if last != '[' && last != ',' && last != ':' || depth > maxDoubtfulDepth {
+					return tear(i)
+				}
+				if doubt == 0 {
+					doubt = i
+				}
+			}
+			i, lines = next-1, lines+1
+			continue
+		}
+		if last = b[i]; depth <= 0 {
+			return i + 1, closed
+		}
+	}
+	if doubt > 0 && (atEnd || len(b) > MaxEventSize) {
+		return doubt, torn
+	}
+	return len(b), open
+}
+
+// stringEnd returns the offset of the closing quote, or of the end of the line.
+func stringEnd(b []byte, i int) int {
+	for {
+		i = jsontree.NextSpecial(b, i)
+		switch {
+		case i == len(b) || b[i] == '"' || b[i] == '\n':
+			return i
+		case b[i] == '\\' && i+1 < len(b) && b[i+1] != '\n':
+			i++
+		}
+		i++
+	}
+}
+
+// entryEnd finds the end of the entry that starts b: an object, with any text
+// that trails it on its line, or a line of other text.
+func entryEnd(b []byte, indent int, atEnd bool) (int, ending) {
+	end := 0
+	if startsObject(b) {
+		var how ending
+		if end, how = valueEnd(b, indent, atEnd); how != closed {
+			return end, how
+		}
+		next := len(b) - len(bytes.TrimLeft(b[end:], " \t\r,"))
+		switch {
+		case next == len(b) && !atEnd:
+			return end, open
+		case next == len(b) || b[next] == '\n' || b[next] == '{' || b[next] == ']':
+			return end, closed
+		}
+	}
+	if i := bytes.IndexByte(b[end:], '\n'); i >= 0 {
+		return end + i, closed
+	}
+	if !atEnd {
+		return len(b), open
+	}
+	// A last line with no ending is whole unless JSON in it is left open.
+	if i := bytes.Index(b, []byte(`{"`)); i > 0 {
+		if _, how := valueEnd(b[i:], 0, true); how == open {
+			return len(b), open
+		}
+	}
+	return len(b), closed
+}
+
+// startsObject reports whether b looks like a JSON object. What Node and Python
+// print of their own objects, { key: 1 } and {'key': 1}, does not.
+func startsObject(b []byte) bool {
+	if len(b) == 0 || b[0] != '{' {
+		return false
+	}
+	first := jsontree.SkipSpace(b, 1)
+	i := first
+	for i < len(b) && ((b[i]|0x20)-'a' < 26 || b[i] == '_') {
+		i++
+	}
+	return i == len(b) || b[first] != '\'' && (first == 1 || i == first || b[i] != ':')
+}
+
+// startsArray reports whether b looks like an array of entries, and not like "[INFO] text".
+func startsArray(b []byte) bool {
+	if len(b) == 0 || b[0] != '[' {
+		return false
+	}
+	b = b[jsontree.SkipSpace(b, 1):]
+	return len(b) == 0 || b[0] == '{' || b[0] == ']' || bytes.HasPrefix(b, []byte(`"{`))
+}

@@ -1,0 +1,157 @@
+// Package container takes events out of the files that hold them. It knows
+// nothing of tool calls.
+//
+// The work has two halves, so that the costly one can run on every core. Split
+// cuts a stream into pieces, looking at as few bytes as it can. An Opener parses
+// a piece and unwraps the entries in it.
+//
+// To add a JSON wrapper, write a method that recognises it and list it in
+// Opener.unwrap. A container that is not JSON also needs a case in Split.
+package container
+
+import (
+	"fmt"
+
+	"trailctl/ingest/internal/jsontree"
+)
+
+// MaxEventSize is the most bytes that an event, or the row around it, may take.
+const MaxEventSize = 64 << 20
+
+// ErrTooLarge reports an entry past MaxEventSize.
+var ErrTooLarge = fmt.Errorf("an event is larger than the limit of %d MiB", MaxEventSize>>20)
+
+// A Piece is a stretch of the stream that can be opened by itself.
+type Piece struct {
+	Text   []byte
+	Line   int64 // from 1
+	Offset int64
+	table  *table // nil unless Text is a row
+}
+
+// A table describes the rows that follow a header.
+type table struct {
+	format  string
+	syntax  syntax
+	columns []string
+	comma   rune
+	preview bool
+}
+
+type syntax uint8
+
+const (
+	jsonRow syntax = iota
+	csvRow
+	xmlRow
+)
+
+// An Entry is one event. Only Raw outlives the visit.
+type Entry struct {
+	Raw  []byte
+	Line int64
+
+	// JSON is Raw parsed, as far as it could be. It is absent if Raw is other text.
+	JSON jsontree.Value
+	// Err says why an event that looks like JSON, or a row, cannot be read.
+	Err error
+
+	// Around holds the fields of the containers, innermost last.
+	Around Fields
+
+	// Tentative says that the container has more to offer. If the visitor finds
+	// no call in this entry and says so, it gets the whole row in its place.
+	Tentative bool
+}
+
+// Notes are what the containers say of themselves.
+type Notes struct {
+	Format     string
+	Columns    []string // of the first row
+	Previews   int64    // interim rows, which are not opened
+	Rows       int64    // final rows
+	Incomplete Remarks
+	Warnings   Remarks
+
+	numbered, ended bool // a row had an offset; a row was marked as the last
+}
+
+// Add appends the notes on a later stretch of the same stream.
+func (n *Notes) Add(later Notes) {
+	if n.Format == "" {
+		n.Format = later.Format
+	}
+	if n.Columns == nil {
+		n.Columns = later.Columns
+	}
+	n.Previews += later.Previews
+	n.Rows += later.Rows
+	n.Incomplete.Join(later.Incomplete)
+	n.Warnings.Join(later.Warnings)
+	n.numbered, n.ended = n.numbered || later.numbered, n.ended || later.ended
+}
+
+// Close adds what only the whole stream can show.
+func (n *Notes) Close() {
+	if n.Previews > 0 && n.Rows == 0 {
+		n.Incomplete.Addf(0, "it has %d preview rows and no final rows; export again when the search has finished", n.Previews)
+	}
+	if n.numbered && !n.ended {
+		n.Warnings.Addf(0, "no row is marked lastrow, so the download may have been cut short")
+	}
+}
+
+func (n *Notes) found(format string) {
+	if n.Format == "" {
+		n.Format = format
+	}
+}
+
+const maxRemarks = 20
+
+// Remarks keeps the first few sentences about a stream, and counts the others.
+type Remarks struct {
+	first []remark
+	more  int64
+}
+
+type remark struct {
+	line int64
+	text string
+}
+
+// Addf adds a sentence about a line, or with line 0 about the whole stream.
+func (r *Remarks) Addf(line int64, format string, args ...any) {
+	if len(r.first) >= maxRemarks && line != 0 {
+		r.more++
+		return
+	}
+	r.first = append(r.first, remark{line, fmt.Sprintf(format, args...)})
+}
+
+// Join appends later remarks.
+func (r *Remarks) Join(later Remarks) {
+	for _, m := range later.first {
+		r.Addf(m.line, "%s", m.text)
+	}
+	r.more += later.more
+}
+
+// Sentences returns the remarks, each starting with the file's name and the line.
+func (r *Remarks) Sentences(name string) (all []string) {
+	for _, m := range r.first {
+		all = append(all, Place(name, m.line)+": "+m.text)
+	}
+	if r.more > 0 {
+		all = append(all, fmt.Sprintf("%s: and %d more like these", name, r.more))
+	}
+	return all
+}
+
+// Place names a line of a file, or with line 0 the file.
+func Place(name string, line int64) string {
+	if line == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s: line %d", name, line)
+}

@@ -1,0 +1,175 @@
+package container
+
+import (
+	"bytes"
+	"io"
+
+	"trailctl/ingest/internal/jsontree"
+)
+
+// A Summary is what Split learned of a stream.
+type Summary struct {
+	Notes  Notes
+	Line   int64    // where it stopped
+	Whole  int64    // the bytes up to the end of the last whole entry
+	SHA256 [32]byte // of those bytes
+}
+
+// lookAhead is how much of the stream may be examined to tell what comes next.
+const lookAhead = 64 << 10
+
+const byteOrderMark = "\xef\xbb\xbf"
+
+type splitter struct {
+	*cursor
+	notes   Notes
+	indent  int   // of the current line
+	newline int64 // no line ends between the cursor and this offset
+	cut     bool
+}
+
+// Split cuts UTF-8 text into pieces and emits them in order, in chunks of
+// bounded size. IsField tells the names that mark a line as a CSV header.
+func Split(r io.Reader, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
+	s := splitter{cursor: newCursor(r, emit)}
+	s.skipSpace()
+	start := s.peek(readSize / 2)
+	if startsXML(start) {
+		s.xml()
+	} else if t, end := findHeader(start, s.eof, isField); t != nil {
+		s.skip(end)
+		s.csv(t)
+	} else {
+		s.entries()
+	}
+	s.flush()
+	s.digestPassed()
+	return Summary{Notes: s.notes, Line: s.line, Whole: s.whole, SHA256: s.sum}, s.err
+}
+
+// skipSpace moves to the next entry, and reports whether there is one. It passes
+// the byte order marks that joining files leaves behind.
+func (s *splitter) skipSpace() bool {
+	for s.err == nil {
+		b := s.peek(len(byteOrderMark))
+		n := jsontree.SkipSpace(b, 0)
+		switch {
+		case n > 0:
+			if i := bytes.LastIndexByte(b[:n], '\n'); i >= 0 {
+				s.indent = n - i - 1
+			}
+			s.skip(n)
+		case bytes.HasPrefix(b, []byte(byteOrderMark)):
+			s.skip(len(byteOrderMark))
+		default:
+			return len(b) > 0
+		}
+	}
+	return false
+}
+
+// cutOff gives up the rest of the stream, which holds no whole entry.
+func (s *splitter) cutOff(what string) {
+	if !s.cut {
+		s.notes.Incomplete.Addf(s.line, "the file is cut off %s", what)
+	}
+	s.cut, s.pos = true, len(s.buf)
+}
+
+const halfWritten = "in a half-written entry, which is left for next time"
+
+// entries splits any mixture of JSON values and lines of text.
+func (s *splitter) entries() {
+	for s.skipSpace() {
+		b := s.peek(lookAhead)
+		switch {
+		case startsArray(b):
+			s.notes.found("JSON array")
+			s.array(nil)
+		case startsResults(b):
+			s.results()
+		default:
+			s.entry()
+		}
+	}
+}
+
+func (s *splitter) entry() {
+	n := s.plainLine()
+	if n == 0 {
+		var how ending
+		if n, how = s.measure(entryEnd); how == open {
+			s.cutOff(halfWritten)
+			return
+		}
+		if tail := bytes.TrimLeft(s.rest()[n:], " \t\r,"); len(tail) > 0 && tail[0] == '\n' {
+			n = len(s.rest()) - len(tail) + 1
+		}
+	}
+	if s.rest()[n-1] == '\n' {
+		s.indent = 0
+	}
+	s.take(n, nil)
+	if b := s.rest(); len(b) > 0 && b[0] == ',' {
+		s.skip(1)
+	}
+}
+
+// plainLine returns the length of the current line if it ends with a brace and
+// the next starts with one. No JSON value spans such a break, so there is no need to scan.
+func (s *splitter) plainLine() int {
+	b, here := s.rest(), s.offset+int64(s.pos)
+	b = b[:min(len(b), readSize)]
+	from := int(max(s.newline-here, 0))
+	i := bytes.IndexByte(b[from:], '\n')
+	if i < 0 {
+		s.newline = here + int64(len(b))
+		return 0
+	}
+	i += from
+	s.newline = here + int64(i)
+	if i+1 < len(b) && b[i+1] == '{' && bytes.HasSuffix(trimEnding(b[:i]), []byte("}")) {
+		return i + 1
+	}
+	return 0
+}
+
+// measure reads on until end can tell where the text at the cursor ends.
+func (s *splitter) measure(end func(b []byte, indent int, atEnd bool) (int, ending)) (int, ending) {
+	for {
+		if n, how := end(s.rest(), s.indent, s.eof); how != open || !s.more() {
+			return n, how
+		}
+	}
+}
+
+// array takes each element of the array at the cursor, and counts them.
+func (s *splitter) array(t *table) (count int) {
+	s.skip(1)
+	damaged := false
+	for s.skipSpace() {
+		end := entryEnd
+		switch s.rest()[0] {
+		case ']':
+			s.skip(1)
+			return count
+		case ',':
+			s.skip(1)
+			continue
+		case '{', '[', '"':
+			end = valueEnd
+		}
+		n, how := s.measure(end)
+		if how == open {
+			s.cutOff(halfWritten)
+			break
+		}
+		damaged = damaged || how == torn // the closing bracket may have gone with it
+		s.take(n, t)
+		count++
+	}
+	if !damaged {
+		s.cutOff("before the end of its JSON array")
+	}
+	return count
+}

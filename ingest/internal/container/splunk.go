@@ -1,0 +1,290 @@
+package container
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"trailctl/ingest/internal/jsontree"
+)
+
+// isResultsKey reports whether Splunk's one-document replies have this key.
+func isResultsKey(key []byte) bool {
+	switch string(key) {
+	case "preview", "init_offset", "post_process_count", "messages", "fields", "highlighted", "results", "rows", "columns":
+		return true
+	}
+	return false
+}
+
+// nextMember finds the key and the start of the value of the member after
+// b[i], which is an opening brace or a comma.
+func nextMember(b []byte, i int) (key []byte, value int, ok bool) {
+	if i = jsontree.SkipSpace(b, i+1); i == len(b) || b[i] != '"' {
+		return nil, 0, false
+	}
+	end := stringEnd(b, i+1)
+	colon := jsontree.SkipSpace(b, min(end+1, len(b)))
+	if colon == len(b) || b[colon] != ':' {
+		return nil, 0, false
+	}
+	value = jsontree.SkipSpace(b, colon+1)
+	return b[i+1 : end], value, value < len(b)
+}
+
+// rowsStart returns where the rows begin if b starts a results or json_rows
+// document, else 0. An event that merely has a key "results" has other keys too.
+func rowsStart(b []byte) (start int) {
+	named := false
+	for i := 0; i < len(b) && (b[i] == ',' || i == 0 && b[i] == '{'); {
+		key, value, ok := nextMember(b, i)
+		if !ok {
+			break
+		}
+		if !isResultsKey(key) {
+			return 0
+		}
+		named = named || string(key) == "fields"
+		if start == 0 && b[value] == '[' && (string(key) == "results" || string(key) == "rows" && named) {
+			start = value
+		}
+		n := bytes.IndexAny(b[value:], ",}\n")
+		if bytes.IndexByte([]byte(`{["`), b[value]) >= 0 {
+			n, _ = valueEnd(b[value:], -1, false)
+		}
+		if n < 0 {
+			break
+		}
+		i = jsontree.SkipSpace(b, value+n)
+	}
+	return start
+}
+
+func startsResults(b []byte) bool { return rowsStart(b[:min(len(b), lookAhead)]) > 0 }
+
+// results streams a document that can be far larger than any event.
+func (s *splitter) results() {
+	start := rowsStart(s.rest()[:min(len(s.rest()), lookAhead)])
+	head := slices.Concat(s.rest()[:start], []byte("[]}"))
+	var tree jsontree.Tree
+	if tree.ParseAll(head) != nil {
+		s.entry()
+		return
+	}
+	t := resultsTable(tree.Root())
+	s.notes.found(t.format)
+	s.add(head, nil) // for its messages
+	s.skip(start)
+	if rows := s.array(t); rows == 100 || rows == 50_000 {
+		s.notes.Warnings.Addf(0, "it has exactly %d rows, which is where Splunk stops a page of results; see docs/splunk.md for a complete export", rows)
+	}
+	if !s.skipSpace() {
+		s.cutOff("before the end of its JSON document")
+		return
+	}
+	// The members after the rows are opened as a document with no rows.
+	var tail []byte
+	const opening = `{"results":[]`
+	n, how := s.measure(func(b []byte, _ int, atEnd bool) (int, ending) {
+		for size := 256; ; size *= 2 {
+			tail = slices.Concat([]byte(opening), b[:min(size, len(b))])
+			if n, how := valueEnd(tail, 0, atEnd && size >= len(b)); how != open || size >= len(b) {
+				return n, how
+			}
+		}
+	})
+	if how == open {
+		s.cutOff("before the end of its JSON document")
+		return
+	}
+	s.add(tail[:n:n], nil)
+	s.skip(n - len(opening))
+}
+
+func resultsTable(doc jsontree.Value) *table {
+	t := &table{format: "Splunk results", preview: isTrue(doc.Get("preview"))}
+	if doc.Get("rows").Exists() {
+		t.format = "Splunk json_rows"
+	} else if doc.Get("columns").Exists() {
+		t.format = "Splunk json_cols"
+	}
+	for field := range doc.Get("fields").Children() {
+		if field.Kind() == jsontree.Object {
+			field = field.Get("name")
+		}
+		t.columns = append(t.columns, string(field.Text()))
+	}
+	return t
+}
+
+func isTrue(v jsontree.Value) bool { return string(v.Text()) == "true" || string(v.Text()) == "1" }
+
+// hasOnly reports whether v is an object whose keys all pass. A wrapper is told
+// by having no other keys, so that adding its keys to an event cannot hide that event.
+func hasOnly(v jsontree.Value, allowed func(key []byte) bool) (ok bool) {
+	for member := range v.Children() {
+		if ok = allowed(member.Key()); !ok {
+			break
+		}
+	}
+	return ok
+}
+
+// splunkExport opens a line of the export endpoint or of the Web export.
+func (o *Opener) splunkExport(v jsontree.Value) bool {
+	if !hasOnly(v, func(key []byte) bool {
+		k := string(key)
+		return k == "preview" || k == "offset" || k == "lastrow" || k == "result" || k == "messages"
+	}) {
+		return false
+	}
+	result := v.Get("result")
+	if result.Exists() && result.Kind() != jsontree.Object {
+		return false
+	}
+	o.Notes.found("Splunk JSON export")
+	o.messages(v)
+	preview := isTrue(v.Get("preview"))
+	if !preview {
+		o.Notes.numbered = o.Notes.numbered || v.Get("offset").Exists()
+		o.Notes.ended = o.Notes.ended || isTrue(v.Get("lastrow"))
+	}
+	if result.Exists() && o.isFinal(preview) {
+		o.row(o.pushMembers(result), false)
+	}
+	return true
+}
+
+// splunkResults opens what Split does not stream of a one-document reply.
+func (o *Opener) splunkResults(v jsontree.Value) bool {
+	if !hasOnly(v, isResultsKey) {
+		return false
+	}
+	t := resultsTable(v)
+	o.Notes.found(t.format)
+	o.messages(v)
+	if offset := v.Get("init_offset").Text(); len(offset) > 0 && string(offset) != "0" {
+		o.Notes.Warnings.Addf(o.line, "this page of results starts at row %.20s; make sure that the earlier pages are read too", offset)
+	}
+	for _, name := range []string{"results", "rows"} {
+		for row := range v.Get(name).Children() {
+			o.jsonRow(row, t)
+		}
+	}
+	var columns [][]jsontree.Value
+	for column := range v.Get("columns").Children() {
+		columns = append(columns, slices.Collect(column.Children()))
+	}
+	// Columns drop out as they end, so that a ragged table costs no more than its size.
+	live := make([]int, len(columns))
+	for i := range live {
+		live[i] = i
+	}
+	for r := 0; ; r++ {
+		if live = slices.DeleteFunc(live, func(i int) bool { return r >= len(columns[i]) }); len(live) == 0 {
+			return true
+		}
+		if o.isFinal(t.preview) {
+			from := len(o.around)
+			for _, i := range live {
+				o.around = append(o.around, Field{name: t.column(i), json: columns[i][r]})
+			}
+			o.row(from, false)
+		}
+	}
+}
+
+// splunkRow opens a row that stands alone, as in Splunk 4's array.
+func (o *Opener) splunkRow(v jsontree.Value) bool {
+	if !v.Get("_raw").Exists() {
+		return false
+	}
+	o.Notes.found("Splunk rows")
+	o.isFinal(false)
+	o.row(o.pushMembers(v), true)
+	return true
+}
+
+func (o *Opener) jsonRow(row jsontree.Value, t *table) {
+	if !o.isFinal(t.preview) {
+		return
+	}
+	if row.Kind() == jsontree.Object {
+		o.row(o.pushMembers(row), false)
+		return
+	}
+	from := len(o.around)
+	for cell := range row.Children() {
+		o.around = append(o.around, Field{name: t.column(len(o.around) - from), json: cell})
+	}
+	o.row(from, false)
+}
+
+// isFinal counts a row, and reports whether it is to be opened.
+func (o *Opener) isFinal(preview bool) bool {
+	if preview {
+		o.Notes.Previews++
+	} else {
+		o.Notes.Rows++
+	}
+	return !preview
+}
+
+func (o *Opener) messages(v jsontree.Value) {
+	for m := range v.Get("messages").Children() {
+		o.Notes.message(o.line, string(m.Get("type").Text()), string(m.Get("text").Text()))
+	}
+}
+
+// message records what Splunk says of its own search.
+func (n *Notes) message(line int64, level, text string) {
+	level, lower := strings.ToUpper(level), strings.ToLower(text)
+	cutShort := slices.ContainsFunc([]string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely"},
+		func(word string) bool { return strings.Contains(lower, word) })
+	switch {
+	case level == "FATAL" || level == "ERROR" || cutShort && level != "DEBUG":
+		n.Incomplete.Addf(line, "Splunk says that the export is incomplete: %.10s: %.300s", level, text)
+	case strings.HasPrefix(level, "WARN"):
+		n.Warnings.Addf(line, "Splunk warns: %.300s", text)
+	}
+}
+
+// hec opens an envelope of Splunk's HTTP Event Collector.
+func (o *Opener) hec(v jsontree.Value) bool {
+	if !hasOnly(v, func(key []byte) bool {
+		k := string(key)
+		return k == "time" || k == "host" || k == "source" || k == "sourcetype" || k == "index" || k == "event" || k == "fields"
+	}) || !v.Get("event").Exists() {
+		return false
+	}
+	o.Notes.found("Splunk HEC")
+	from := o.pushMembers(v.Get("fields"))
+	for member := range v.Children() {
+		switch name := member.Key(); string(name) {
+		case "fields":
+		case "time":
+			o.around = append(o.around, Field{name: timeField, json: member})
+		case "event":
+			o.around = append(o.around, Field{name: rawField, json: member})
+		default:
+			o.around = append(o.around, Field{name: name, json: member})
+		}
+	}
+	o.row(from, false)
+	return true
+}
+
+// dockerLine opens a line of Docker's json-file log.
+func (o *Opener) dockerLine(v jsontree.Value) bool {
+	if !hasOnly(v, func(key []byte) bool {
+		k := string(key)
+		return k == "log" || k == "stream" || k == "time" || k == "attrs"
+	}) || v.Get("log").Kind() != jsontree.String {
+		return false
+	}
+	o.Notes.found("Docker log")
+	from := len(o.around)
+	o.around = append(o.around, Field{name: timeField, json: v.Get("time")}, Field{name: rawField, json: v.Get("log")})
+	o.row(from, false)
+	return true
+}

@@ -1,0 +1,161 @@
+package container
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"io"
+	"unicode/utf8"
+)
+
+var errBadXML = errors.New("its XML is malformed")
+
+func startsXML(b []byte) bool {
+	return bytes.HasPrefix(b, []byte("<?xml")) || startsTag(b, "results") || startsTag(b, "response")
+}
+
+func startsTag(b []byte, name string) bool {
+	n := 1 + len(name)
+	return len(b) > n && b[0] == '<' && string(b[1:n]) == name && bytes.IndexByte([]byte(" \t\r\n/>"), b[n]) >= 0
+}
+
+// xml takes each result and message. An export has many root elements, and a
+// damaged result must not end it, so only those two are parsed as XML.
+func (s *splitter) xml() {
+	const format = "Splunk XML"
+	s.notes.found(format)
+	t, inside := &table{format: format, syntax: xmlRow}, false
+	for s.skipSpace() {
+		if bytes.HasPrefix(s.peek(2), []byte(`{"`)) {
+			s.entry()
+			continue
+		}
+		if s.rest()[0] != '<' {
+			n := bytes.IndexAny(s.rest(), "<\n")
+			if n < 0 {
+				n = len(s.rest())
+			}
+			s.skip(n)
+			continue
+		}
+		n, ok := s.find(0, ">")
+		tag := s.rest()[:n]
+		empty := bytes.HasSuffix(tag, []byte("/>"))
+		switch {
+		case !ok:
+		case startsTag(tag, "results"):
+			preview := bytes.Contains(tag, []byte("preview='1'")) || bytes.Contains(tag, []byte(`preview="1"`))
+			t, inside = &table{format: format, syntax: xmlRow, preview: preview}, !empty
+		case startsTag(tag, "/results"):
+			inside = false
+		case startsTag(tag, "result") && !empty:
+			if n, ok = s.find(n, "</result>"); ok {
+				if next := bytes.Index(s.rest()[1:n], []byte("<result ")); next >= 0 {
+					n = next + 1 // this one lost its end
+				}
+				s.take(n, t)
+				continue
+			}
+		case startsTag(tag, "msg") && !empty:
+			if n, ok = s.find(n, "</msg>"); ok {
+				s.xmlMessage(s.rest()[:n])
+			}
+		}
+		if !ok {
+			s.cutOff(halfWritten)
+			return
+		}
+		s.skip(n)
+	}
+	if inside {
+		s.cutOff("before the end of its XML results")
+	}
+}
+
+func (s *splitter) xmlMessage(element []byte) {
+	var m struct {
+		Type string `xml:"type,attr"`
+		Text string `xml:",chardata"`
+	}
+	if xml.Unmarshal(shelter(element), &m) != nil {
+		s.notes.Incomplete.Addf(s.line, "a message from Splunk cannot be read")
+	}
+	s.notes.message(s.line, m.Type, m.Text)
+}
+
+func (o *Opener) xmlRow(element []byte, t *table) error {
+	decoder := xml.NewDecoder(bytes.NewReader(shelter(element)))
+	var value []byte
+	inValue := false
+	for {
+		token, err := decoder.RawToken()
+		if err == io.EOF && !inValue {
+			break
+		}
+		if err != nil {
+			o.around = o.around[:0]
+			return errBadXML
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			if token.Name.Local == "text" || token.Name.Local == "v" {
+				value, inValue = nil, len(o.around) > 0
+			}
+			for _, attr := range token.Attr {
+				if token.Name.Local == "field" && attr.Name.Local == "k" {
+					o.around = append(o.around, Field{name: []byte(attr.Value)})
+				}
+				if attr.Name.Local == "trunc" && attr.Value != "0" && !t.preview {
+					o.Notes.Incomplete.Addf(o.line, "Splunk truncated this event for the export; export again with max_lines=0")
+				}
+			}
+		case xml.CharData: // also that inside highlight tags
+			if inValue {
+				value = append(value, token...)
+			}
+		case xml.EndElement:
+			if inValue && (token.Name.Local == "text" || token.Name.Local == "v") {
+				field := &o.around[len(o.around)-1]
+				field.list, inValue = append(field.list, unshelter(value)), false
+			}
+		}
+	}
+	if o.isFinal(t.preview) {
+		o.row(0, false)
+	}
+	return nil
+}
+
+// A log can hold bytes that XML forbids. Each crosses the decoder as a
+// character of the last private-use plane.
+const sheltered = 0x10fe00
+
+func isSheltered(r rune) bool { return r&^0xff == sheltered }
+
+func shelter(b []byte) []byte {
+	out := make([]byte, 0, len(b))
+	for len(b) > 0 {
+		r, size := utf8.DecodeRune(b)
+		if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r >= utf8.RuneError && r <= 0xffff || isSheltered(r) {
+			for _, c := range b[:size] {
+				out = utf8.AppendRune(out, sheltered+rune(c))
+			}
+		} else {
+			out = append(out, b[:size]...)
+		}
+		b = b[size:]
+	}
+	return out
+}
+
+func unshelter(b []byte) []byte {
+	out := make([]byte, 0, len(b))
+	for _, r := range string(b) {
+		if isSheltered(r) {
+			out = append(out, byte(r))
+		} else {
+			out = utf8.AppendRune(out, r)
+		}
+	}
+	return out
+}

@@ -1,0 +1,176 @@
+package shape
+
+import (
+	"bytes"
+	"slices"
+
+	"trailctl/ingest/internal/jsontree"
+)
+
+// MaxParts is the most calls that one event may hold. Each of them carries the whole event.
+const MaxParts = 256
+
+// A Matcher applies a Set to events. It serves one goroutine.
+type Matcher struct {
+	set     *Set
+	top     []jsontree.Value // by slot
+	filled  []int
+	element jsontree.Value
+	recent  [32]struct {
+		key   []byte
+		slot  int
+		known bool
+	}
+	matches []Match
+
+	// A name is contested when several keys answer to it. Contrary then picks the other one.
+	contested, contrary bool
+	conflict            bool
+
+	inner      []innerValue
+	innerTrees []*jsontree.Tree
+	view       jsontree.Tree
+	scratch    []byte
+}
+
+// An innerValue is JSON that was written inside a string.
+type innerValue struct{ text, value jsontree.Value }
+
+// A Match is a shape that fits an event, or one element of it. It is valid until the next event.
+type Match struct {
+	*Shape
+	m       *Matcher
+	element jsontree.Value
+}
+
+// NewMatcher returns a Matcher for s.
+func (s *Set) NewMatcher() *Matcher {
+	return &Matcher{set: s, top: make([]jsontree.Value, len(s.slots))}
+}
+
+// JSON returns what a JSON event holds: usually one match or none.
+func (m *Matcher) JSON(event jsontree.Value) []Match {
+	m.contested, m.contrary, m.conflict = false, false, false
+	m.index(event)
+	if attributes := m.top[m.set.attributes]; attributes.Exists() {
+		event = m.withAttributes(event, attributes)
+		m.index(event)
+	}
+	m.match()
+	// Parsers disagree on which of two equal keys counts. If either makes the event a call, it is one.
+	if m.contested && !m.foundCall() {
+		m.contrary = true
+		m.index(event)
+		if m.match(); !m.foundCall() {
+			m.contrary = false
+			m.index(event)
+			m.match()
+		}
+	}
+	return m.matches
+}
+
+func (m *Matcher) foundCall() bool {
+	return slices.ContainsFunc(m.matches, func(found Match) bool { return found.Role.MayBeCall() })
+}
+
+// MayBeCall reports whether events in this role can end up in a record.
+func (r Role) MayBeCall() bool { return r == Call || r == Request || r == Response || r == AnyResponse }
+
+func (m *Matcher) match() {
+	m.matches, m.element = m.matches[:0], jsontree.Value{}
+	for i, shape := range m.set.shapes {
+		if shape.eachText == "" {
+			if m.holds(shape.when) {
+				m.matches = append(m.matches, Match{Shape: shape, m: m})
+				return
+			}
+			continue
+		}
+		for m.element = range m.find(&shape.each).Children() {
+			for _, other := range m.set.shapes[i:] {
+				if other.eachText == shape.eachText && len(m.matches) <= MaxParts && m.holds(other.when) {
+					m.matches = append(m.matches, Match{other, m, m.element})
+					break
+				}
+			}
+		}
+		if m.element = (jsontree.Value{}); len(m.matches) > 0 {
+			return
+		}
+	}
+}
+
+// Unknown stands in for a match when no shape fits an event that must be
+// committed all the same. It looks for the fields under their usual names.
+func (m *Matcher) Unknown(event jsontree.Value) Match {
+	m.index(event)
+	return Match{Shape: m.set.shapes[len(m.set.shapes)-1], m: m}
+}
+
+// Conflict reports whether a field of the current event had several differing values.
+func (m *Matcher) Conflict() bool { return m.conflict }
+
+// Text returns the field's value, or nil.
+func (found Match) Text(f Field) []byte {
+	found.m.element = found.element
+	paths := found.paths[f]
+	for i := range paths {
+		if text := found.m.text(&paths[i]); len(text) > 0 {
+			return text
+		}
+	}
+	return nil
+}
+
+// Value returns the field as JSON. A string that holds an object or an array stands for that.
+func (found Match) Value(f Field) jsontree.Value {
+	found.m.element = found.element
+	paths := found.paths[f]
+	for i := range paths {
+		if v := found.m.find(&paths[i]); v.Exists() {
+			return found.m.decoded(v)
+		}
+	}
+	return jsontree.Value{}
+}
+
+// Outcome returns ok, error, denied or unknown, or "" if the event does not say.
+// A stated failure stands. Otherwise the shape's rules come before a stated success.
+func (found Match) Outcome() string {
+	stated := outcomeOf(found.Text(Outcome))
+	if stated == "error" || stated == "denied" {
+		return stated
+	}
+	for i := range found.outcomes {
+		if found.m.holds(found.outcomes[i].when) {
+			return found.outcomes[i].outcome
+		}
+	}
+	return stated
+}
+
+func outcomeOf(word []byte) string {
+	if len(word) == 0 {
+		return ""
+	}
+	if status, _, _ := bytes.Cut(word, []byte(" ")); len(status) == 3 && status[1]-'0' <= 9 && status[2]-'0' <= 9 {
+		switch {
+		case string(status) == "401" || string(status) == "403":
+			return "denied"
+		case status[0] == '2':
+			return "ok"
+		case status[0] == '4' || status[0] == '5':
+			return "error"
+		}
+	}
+	switch string(appendFolded(make([]byte, 0, 32), word[:min(len(word), 32)])) {
+	case "ok", "success", "successful", "succeeded", "completed", "complete", "done", "true":
+		return "ok"
+	case "error", "err", "errored", "failure", "failed", "fail", "false", "timeout", "timedout", "exception", "applicationerror", "toolerror":
+		return "error"
+	case "denied", "deny", "forbidden", "unauthorized", "unauthorised", "rejected", "reject", "blocked", "refused", "permissiondenied", "accessdenied":
+		return "denied"
+	}
+	return "unknown"
+}

@@ -1,0 +1,273 @@
+// Package shape finds the fields of a tool call in an event. What it knows of
+// each log is data: builtin.json, which is written like a user's shapes file.
+//
+// Stored trails depend on this mapping. A change to what an event that is
+// already recognised yields is a change of the stored format.
+package shape
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Field is something that a shape can find in an event.
+type Field int
+
+// The fields.
+const (
+	Time Field = iota
+	Server
+	Tool
+	Actor
+	Args
+	ArgsHash
+	Outcome
+	ID
+	Session  // with ID, it joins a request to its response
+	Greeting // the name that a server gives itself for the rest of a connection
+	Dropped  // how many records the recorder lost
+	fieldCount
+)
+
+var fieldNames = [fieldCount]string{"ts", "server", "tool", "actor", "args", "argsHash", "outcome", "id", "session", "greeting", "dropped"}
+
+func (f Field) String() string { return fieldNames[f] }
+
+// ParseField reads a field's name, in any letter case.
+func ParseField(name string) (Field, error) {
+	i := slices.IndexFunc(fieldNames[:], func(known string) bool { return foldsTo([]byte(name), strings.ToLower(known)) })
+	if i < 0 {
+		return 0, fmt.Errorf("unknown field %q; the fields are %s", name, strings.Join(fieldNames[:Greeting], ", "))
+	}
+	return Field(i), nil
+}
+
+// A Role says what the events of a shape are.
+type Role int
+
+// The roles.
+const (
+	Call          Role = iota // a whole call
+	Skip                      // no call
+	Request                   // a call whose response is another event
+	Response                  // the response to a tool call
+	AnyResponse               // a response to a tool call or to something else
+	OtherRequest              // a request that is no tool call
+	OtherResponse             // a response to such a request
+	Connect                   // the request that starts a connection
+)
+
+var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect"}
+
+// A definition is a shape as a shapes file has it. docs/mapping.md describes it.
+type definition struct {
+	Name     string            `json:"name"`
+	Like     string            `json:"like"`
+	Role     string            `json:"role"`
+	Each     string            `json:"each"`
+	When     list              `json:"when"`
+	Map      map[string]list   `json:"map"`
+	Borrow   map[string]list   `json:"borrow"`
+	Set      map[string]string `json:"set"`
+	Outcomes []struct {
+		When list   `json:"when"`
+		Is   string `json:"is"`
+	} `json:"outcomes"`
+}
+
+// A list is an array of strings, or one string.
+type list []string
+
+func (l *list) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() == '"' {
+		*l = list{""}
+		return json.UnmarshalDecode(decoder, &(*l)[0])
+	}
+	return json.UnmarshalDecode(decoder, (*[]string)(l))
+}
+
+// A Shape recognises one kind of event.
+type Shape struct {
+	Name string
+	Role Role
+	// Borrow names the container's fields that stand in for those that the event lacks.
+	Borrow [fieldCount][]string
+	// Constant holds the values of fields that are nowhere in the log.
+	Constant [fieldCount]string
+
+	eachText string
+	each     path
+	when     []condition
+	paths    [fieldCount][]path
+	outcomes []rule
+}
+
+type rule struct {
+	when    []condition
+	outcome string
+}
+
+// A Set is an ordered list of shapes. The first that fits an event is its shape.
+type Set struct {
+	shapes     []*Shape
+	slots      map[string]int
+	attributes int             // the slot of OpenTelemetry's key
+	columns    map[string]bool // the folded names that mark a CSV header
+}
+
+// A Mapping says that a field is at a path, in every shape.
+type Mapping struct {
+	Field Field
+	Path  string
+}
+
+//go:embed builtin.json
+var builtin []byte
+
+// Compile builds the set of a user's shapes files, then the built-in shapes.
+func Compile(files []string, mappings []Mapping) (*Set, error) {
+	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
+	s.attributes = s.slot("attributes")
+	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
+		var content struct {
+			Shapes []definition `json:"shapes"`
+		}
+		if err := json.Unmarshal([]byte(file), &content, json.RejectUnknownMembers(true)); err != nil {
+			return nil, fmt.Errorf(`shapes file: %w; it should be {"shapes": [...]}, as in docs/mapping.md`, err)
+		}
+		for i, d := range content.Shapes { // each file's shapes go ahead of the files compiled before it
+			shape, err := s.compile(d)
+			if err != nil {
+				return nil, fmt.Errorf("shapes file: shape %d (%s): %w", i+1, d.Name, err)
+			}
+			s.shapes = slices.Insert(s.shapes, i, shape)
+		}
+	}
+	for _, mapping := range slices.Backward(mappings) {
+		if err := s.addMapping(mapping); err != nil {
+			return nil, err
+		}
+	}
+	for _, shape := range s.shapes {
+		for _, p := range slices.Concat(shape.paths[:ID]...) {
+			s.columns[p.routes[len(p.routes)-1].name] = true
+		}
+	}
+	return s, nil
+}
+
+func (s *Set) addMapping(mapping Mapping) error {
+	p, err := s.compilePath(mapping.Path)
+	if err != nil {
+		return fmt.Errorf("--map %s: %w", mapping.Field, err)
+	}
+	for _, shape := range s.shapes {
+		shape.paths[mapping.Field] = append([]path{p}, shape.paths[mapping.Field]...)
+		shape.Borrow[mapping.Field] = append([]string{mapping.Path}, shape.Borrow[mapping.Field]...)
+	}
+	// The last shape takes whatever names a tool, by any of these paths.
+	if selector := &s.shapes[len(s.shapes)-1].when[0]; mapping.Field == Tool || mapping.Field == Args {
+		selector.paths = append(selector.paths, p)
+	}
+	return nil
+}
+
+// IsField reports whether some shape finds a field of a call under this name.
+func (s *Set) IsField(name string) bool { return s.columns[string(appendFolded(nil, []byte(name)))] }
+
+func (s *Set) compile(d definition) (_ *Shape, err error) {
+	shape := &Shape{Borrow: [fieldCount][]string{Time: {"_time"}, Server: {"server", "source"}, Actor: {"actor", "user"}}}
+	if d.Like != "" {
+		i := slices.IndexFunc(s.shapes, func(other *Shape) bool { return other.Name == d.Like })
+		if i < 0 {
+			return nil, fmt.Errorf("like: no earlier or built-in shape is named %q", d.Like)
+		}
+		*shape = *s.shapes[i]
+	}
+	shape.Name, shape.eachText, shape.Role = d.Name, d.Each, Call
+	if d.Role != "" {
+		if shape.Role = Role(slices.Index(roleNames, d.Role)); shape.Role < 0 {
+			return nil, fmt.Errorf("unknown role %q; the roles are %s", d.Role, strings.Join(roleNames, ", "))
+		}
+	}
+	if len(d.When) == 0 {
+		return nil, errors.New(`it needs a selector, such as "when": "type=tool_call"`)
+	}
+	if shape.when, err = compileAll(d.When, s.compileCondition); err != nil {
+		return nil, err
+	}
+	if d.Each != "" {
+		if shape.each, err = s.compilePath(d.Each); err != nil {
+			return nil, err
+		}
+	}
+	if d.Outcomes != nil {
+		shape.outcomes = nil
+	}
+	for _, o := range d.Outcomes {
+		when, err := compileAll(o.When, s.compileCondition)
+		if err = errors.Join(err, CheckConstant(Outcome, o.Is)); err != nil {
+			return nil, err
+		}
+		shape.outcomes = append(shape.outcomes, rule{when, o.Is})
+	}
+	return shape, errors.Join(
+		eachField(d.Map, func(f Field, paths list) (err error) {
+			shape.paths[f], err = compileAll(paths, s.compilePath)
+			return err
+		}),
+		eachField(d.Borrow, func(f Field, names list) error {
+			if shape.Borrow[f] = names; f != Time && f != Server && f != Actor {
+				return fmt.Errorf("only ts, server and actor can be borrowed, not %s", f)
+			}
+			return nil
+		}),
+		eachField(d.Set, func(f Field, value string) error {
+			shape.Constant[f] = value
+			return CheckConstant(f, value)
+		}))
+}
+
+// CheckConstant reports whether a field can be given this value from outside the log.
+func CheckConstant(f Field, value string) error {
+	switch {
+	case f != Server && f != Actor && f != Tool && f != Outcome:
+		return fmt.Errorf("only server, actor, tool and outcome can be set, not %s", f)
+	case f == Outcome && !slices.Contains([]string{"ok", "error", "denied", "unknown"}, value):
+		return fmt.Errorf("unknown outcome %q; give ok, error, denied or unknown", value)
+	case value == "":
+		return fmt.Errorf("%s needs a value", f)
+	}
+	return nil
+}
+
+func compileAll[T any](texts list, compile func(string) (T, error)) ([]T, error) {
+	all := make([]T, len(texts))
+	for i, text := range texts {
+		var err error
+		if all[i], err = compile(text); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func eachField[T any](byName map[string]T, use func(Field, T) error) error {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		f, err := ParseField(name)
+		if err == nil {
+			err = use(f, byName[name])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"trailctl/ingest/internal/instant"
+	"trailctl/ingest/internal/shape"
+)
+
+// Options say how to read a log that is not recognised as it is. The zero
+// Options suit every built-in shape. docs/mapping.md has the details.
+type Options struct {
+	// Map gives the path of a field in the events. Earlier choices are tried
+	// first, and the built-in names last.
+	Map []Choice `json:"map,omitempty"`
+
+	// Set gives the server, actor, tool or outcome of the calls whose events do not state one.
+	Set []Choice `json:"set,omitempty"`
+
+	// Timezone is the IANA name or the offset of the times that do not settle their own zone.
+	Timezone string `json:"timezone,omitempty"`
+
+	// Shapes holds the content of each shapes file. Earlier ones are tried first.
+	Shapes []string `json:"shapes,omitempty"`
+}
+
+// A Choice gives a path or a value for a field: ts, server, tool, actor, args, argsHash, outcome, id or session.
+type Choice struct {
+	Field string `json:"field"`
+	Value string `json:"value"`
+}
+
+// ParseChoice reads FIELD=VALUE.
+func ParseChoice(text string) (Choice, error) {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || value == "" {
+		return Choice{}, fmt.Errorf("%q needs a field, an equals sign and a value, as in server=name", text)
+	}
+	field, err := shape.ParseField(name)
+	return Choice{Field: field.String(), Value: value}, err
+}
+
+// IsZero reports whether o makes no choice.
+func (o Options) IsZero() bool {
+	return len(o.Map)+len(o.Set)+len(o.Shapes) == 0 && o.Timezone == ""
+}
+
+// Validate reports the first thing in o that Read would refuse.
+func (o Options) Validate() error {
+	_, err := o.compile()
+	return err
+}
+
+// Over returns o's choices followed by the earlier ones that still matter.
+// Whatever either recognised is still recognised, and repeats are dropped.
+func (o Options) Over(earlier Options) Options {
+	whole := func(c Choice) Choice { return c }
+	return Options{
+		Map:      firstOfEach(slices.Concat(o.Map, earlier.Map), whole),
+		Set:      firstOfEach(slices.Concat(o.Set, earlier.Set), func(c Choice) string { return c.Field }),
+		Timezone: cmp.Or(o.Timezone, earlier.Timezone),
+		Shapes:   firstOfEach(slices.Concat(o.Shapes, earlier.Shapes), strings.TrimSpace),
+	}
+}
+
+func firstOfEach[T any, K comparable](all []T, key func(T) K) (kept []T) {
+	seen := map[K]bool{}
+	for _, item := range all {
+		if !seen[key(item)] {
+			seen[key(item)], kept = true, append(kept, item)
+		}
+	}
+	return kept
+}
+
+// rules are Options made ready for use.
+type rules struct {
+	shapes    *shape.Set
+	constants [shape.ID]string
+	zone      *time.Location
+}
+
+func (o Options) compile() (r *rules, err error) {
+	r = new(rules)
+	if o.Timezone != "" {
+		if r.zone, err = instant.LoadZone(o.Timezone); err != nil {
+			return nil, fmt.Errorf("--timezone: %w", err)
+		}
+	}
+	for _, choice := range slices.Backward(o.Set) {
+		field, err := shape.ParseField(choice.Field)
+		if err == nil {
+			err = shape.CheckConstant(field, choice.Value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--set: %w", err)
+		}
+		r.constants[field] = choice.Value
+	}
+	mappings := make([]shape.Mapping, len(o.Map))
+	for i, choice := range o.Map {
+		if mappings[i].Field, err = shape.ParseField(choice.Field); err != nil {
+			return nil, fmt.Errorf("--map: %w", err)
+		}
+		mappings[i].Path = choice.Value
+	}
+	r.shapes, err = shape.Compile(o.Shapes, mappings)
+	return r, err
+}

@@ -1,0 +1,247 @@
+// Package ingest reads logs of MCP tool calls, in the forms that Splunk,
+// gateways and clients write them, and yields one [Record] for each call.
+//
+// [Expand] turns names into inputs, and [Read] streams one input as batches of
+// [Call]s. It recognises the container (JSON, Splunk's exports, CSV, OTLP,
+// Parquet, compressed or not) and the shape of each event from the content.
+// [Options] describe a log that is not recognised. The [Source] that Read returns
+// accounts for every event, and says whether the input was whole.
+//
+// An event's hash ([HashEvent]) is the same in every container, key order and
+// row order. [Record.AppendJSON] gives the bytes to commit to, and a
+// [ParquetWriter] saves calls in a form that Read takes again.
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/semaphore"
+
+	"trailctl/ingest/internal/container"
+)
+
+// A Batch is a few MiB of an input, or one larger event. Its events may share
+// memory, so keeping one Raw keeps its neighbours too.
+type Batch struct {
+	Calls   []Call
+	Skipped []Event // the events that are no tool call
+}
+
+// Read streams the calls of one input to emit, which owns each Batch for good
+// and is called by Read's own goroutine. Calls come in the input's order. A
+// request and its response come where the later of the two stands, and a half
+// whose other half never comes is held back for a while.
+//
+// After an error, discard what was emitted. When ctx is cancelled Read returns
+// at once, and leaves behind any read of the input that is blocked.
+func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (Source, error) {
+	rules, err := opts.compile()
+	if err != nil {
+		return Source{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	workers := runtime.GOMAXPROCS(0)
+	r := &reading{
+		ctx: ctx, in: in, opts: opts, rules: rules, seed: maphash.MakeSeed(),
+		todo: make(chan *job, 2*workers), ordered: make(chan *job, 2*workers),
+		room: semaphore.NewWeighted(maxInFlight),
+	}
+	for range workers {
+		go r.work()
+	}
+	go func() {
+		r.err = r.split()
+		close(r.todo)
+		close(r.ordered)
+	}()
+	c := newCollector(in, emit)
+	for {
+		j, err := r.next()
+		if err != nil {
+			return Source{}, err
+		}
+		if j == nil {
+			return c.finish(r.source, r.notes)
+		}
+		if err := c.add(&j.chunk); err != nil {
+			return Source{}, err
+		}
+		r.room.Release(j.weight)
+	}
+}
+
+// maxInFlight bounds the bytes that have been split off and not yet emitted.
+const maxInFlight = 32 << 20
+
+// A reading is one goroutine that splits the input into jobs, workers that do
+// them, and Read, which takes their results in order.
+type reading struct {
+	ctx   context.Context
+	in    Input
+	opts  Options
+	rules *rules
+	seed  maphash.Seed
+
+	todo, ordered chan *job
+	room          *semaphore.Weighted
+
+	// The splitter sets these before it closes ordered.
+	source Source
+	notes  container.Notes
+	err    error
+}
+
+type job struct {
+	chunk
+	rules  *rules
+	run    func(*mapper, *chunk)
+	weight int64
+	done   chan struct{}
+}
+
+func (r *reading) work() {
+	var m *mapper
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case j, ok := <-r.todo:
+			if !ok {
+				return
+			}
+			if m == nil {
+				m = newMapper(j.rules, r.seed)
+			}
+			j.run(m, &j.chunk)
+			close(j.done)
+		}
+	}
+}
+
+// submit queues a job that holds size bytes, when read bytes of the input have been read.
+func (r *reading) submit(size int, read int64, run func(*mapper, *chunk)) error {
+	j := &job{chunk: chunk{size: size, read: read}, rules: r.rules, run: run, weight: min(int64(size), maxInFlight), done: make(chan struct{})}
+	if err := r.room.Acquire(r.ctx, j.weight); err != nil {
+		return err
+	}
+	for _, queue := range []chan *job{r.ordered, r.todo} {
+		select {
+		case queue <- j:
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
+	}
+	return nil
+}
+
+// next waits for the next job to be done. It returns nil at the end.
+func (r *reading) next() (*job, error) {
+	select {
+	case j, ok := <-r.ordered:
+		if !ok {
+			return nil, cmp.Or(r.ctx.Err(), r.err)
+		}
+		select {
+		case <-j.done:
+			return j, r.ctx.Err()
+		case <-r.ctx.Done():
+		}
+	case <-r.ctx.Done():
+	}
+	return nil, r.ctx.Err()
+}
+
+func (r *reading) split() error {
+	stored := r.in.Reader
+	if stored == nil && r.in.Name == "-" {
+		stored = os.Stdin
+	} else if stored == nil {
+		file, err := os.Open(r.in.Name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		stored = file
+	}
+	line, err := r.splitStream(stored)
+	if err != nil {
+		if !errors.Is(err, container.ErrTooLarge) {
+			line = 0
+		}
+		return fmt.Errorf("%s: %w", container.Place(r.in.Name, line), err)
+	}
+	return nil
+}
+
+// splitStream returns the line at which it stopped.
+func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
+	var reread int64
+	if file, start, ok := regularFile(stored); len(r.in.Earlier) > 0 && ok {
+		reread = longestPrefix(r.ctx, io.NewSectionReader(file, start, 1<<62), r.in.Earlier)
+	} else if len(r.in.Earlier) > 0 {
+		seen, err := newSpool()
+		if err != nil {
+			return 0, err
+		}
+		defer seen.discard()
+		copied := newMeter(r.ctx, io.TeeReader(stored, seen))
+		if reread = longestPrefix(r.ctx, copied, r.in.Earlier); copied.err != nil && copied.err != io.EOF {
+			return 0, copied.err
+		}
+		stored = io.MultiReader(io.NewSectionReader(seen, 0, copied.bytes), stored)
+	}
+	meter := newMeter(r.ctx, stored)
+	content, err := openContent(meter)
+	if err != nil {
+		return 0, err
+	}
+	defer content.close()
+	summary, err := container.Split(content, r.rules.shapes.IsField, func(pieces []container.Piece) error {
+		size := 0
+		for _, p := range pieces {
+			size += len(p.Text)
+		}
+		return r.submit(size, meter.bytes, func(m *mapper, out *chunk) { m.pieces(out, pieces, reread) })
+	})
+	if err != nil {
+		return summary.Line, err
+	}
+	r.notes, r.source.Read = summary.Notes, Prefix{Bytes: summary.Whole, SHA256: summary.SHA256}
+	return 0, r.account(content)
+}
+
+// account notes what the input was as it is stored.
+func (r *reading) account(c *content) error {
+	if _, err := io.Copy(io.Discard, c.stored); err != nil {
+		return err
+	}
+	if c.damage != nil {
+		r.notes.Incomplete.Addf(0, "the %s data is cut off or damaged at its end (%v); copy or export it again", c.encoding[0], c.damage)
+	}
+	r.source.Bytes, r.source.SHA256 = c.stored.bytes, Hash(c.stored.digest.Sum(nil))
+	for _, encoding := range slices.Backward(c.encoding) {
+		r.source.Format += ", " + encoding
+	}
+	return nil
+}
+
+// regularFile returns r as a file that can be read at any offset, and where r stands in it.
+func regularFile(r io.Reader) (file *os.File, start int64, ok bool) {
+	if file, ok = r.(*os.File); !ok {
+		return nil, 0, false
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, 0, false
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	return file, start, err == nil
+}

@@ -1,0 +1,61 @@
+package ingest
+
+import (
+	"errors"
+	"strings"
+)
+
+// A Source is the account of one input. Its counts add up:
+//
+//	Events = Calls + Paired + Skipped + Repeated
+//
+// An event that holds several calls counts once for each.
+type Source struct {
+	Name   string `json:"name"`
+	Bytes  int64  `json:"bytes"`
+	SHA256 Hash   `json:"sha256"` // of the file as it is stored
+	Format string `json:"format"` // the container
+
+	Shapes []string `json:"shapes,omitempty"` // those that gave calls
+
+	Events   int64 `json:"events"`
+	Calls    int64 `json:"calls"`
+	Paired   int64 `json:"paired,omitzero"`   // responses that share a call with their request
+	Skipped  int64 `json:"skipped"`           // events that are no tool call
+	Repeated int64 `json:"repeated,omitzero"` // in Parquet made from several files, events that an earlier file had
+
+	Unreadable int64 `json:"unreadable,omitzero"` // among Calls
+	Untimed    int64 `json:"untimed,omitzero"`    // events of calls that have no time
+	Previews   int64 `json:"previews,omitzero"`   // Splunk's interim rows, which are not events
+	Dropped    int64 `json:"dropped,omitzero"`    // calls that the recorder says it could not write
+
+	// Read reaches to the end of the last whole entry.
+	Read Prefix `json:"read"`
+
+	// Incomplete says why the input is not whole. Here and below, each sentence starts with Name.
+	Incomplete []string `json:"incomplete,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
+
+	// Unrecognised is set when there were events and no call. It names keys, never values.
+	Unrecognised string `json:"unrecognised,omitempty"`
+}
+
+// Whole reports whether all of the input was read and understood.
+func (s Source) Whole() bool { return len(s.Incomplete) == 0 && s.Unrecognised == "" }
+
+// CheckRecognised returns an error if some of the inputs had events and none had a call.
+func CheckRecognised(sources []Source) error {
+	var seen []string
+	for _, s := range sources {
+		if s.Calls > 0 && s.Unrecognised == "" {
+			return nil
+		}
+		if s.Unrecognised != "" {
+			seen = append(seen, s.Unrecognised)
+		}
+	}
+	if len(seen) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(seen[:min(len(seen), 3)], "; "))
+}

@@ -1,0 +1,152 @@
+package ingest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+)
+
+var errExpansion = fmt.Errorf("it decompresses to more than the limit of %d times its size; if you trust it, decompress it first", MaxExpansion)
+
+// A meter counts and hashes the bytes of an input as they are stored.
+type meter struct {
+	ctx    context.Context
+	r      io.Reader
+	bytes  int64
+	digest hash.Hash
+	err    error
+}
+
+func newMeter(ctx context.Context, r io.Reader) *meter {
+	return &meter{ctx: ctx, r: r, digest: sha256.New()}
+}
+
+func (m *meter) Read(p []byte) (n int, err error) {
+	if m.err = cmp.Or(m.err, m.ctx.Err()); m.err != nil {
+		return 0, m.err
+	}
+	n, m.err = m.r.Read(p)
+	m.bytes += int64(n)
+	m.digest.Write(p[:n])
+	return n, m.err
+}
+
+// content is an input decompressed and in UTF-8.
+type content struct {
+	*bufio.Reader
+	stored   *meter
+	encoding []string // such as gzip and UTF-16
+	damage   error    // why the compressed stream ended early
+	close    func()
+}
+
+func (c *content) startsWith(magic string) bool {
+	start, _ := c.Peek(len(magic)) // a failure comes again with the next read
+	return string(start) == magic
+}
+
+func (c *content) wrap(encoding string, r io.Reader) {
+	c.Reader, c.encoding = bufio.NewReader(r), append(c.encoding, encoding)
+}
+
+func openContent(stored *meter) (*content, error) {
+	c := &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
+	switch {
+	case c.startsWith("\x1f\x8b"):
+		r, err := gzip.NewReader(c.Reader)
+		if err != nil {
+			return nil, fmt.Errorf("its gzip header is damaged: %w", err)
+		}
+		c.wrap("gzip", &inflater{r: r, content: c})
+	case c.startsWith("\x28\xb5\x2f\xfd") || c.startsWith("\x50\x2a\x4d\x18"):
+		r, err := zstd.NewReader(c.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindow))
+		if err != nil {
+			return nil, err
+		}
+		c.close = r.Close
+		c.wrap("zstd", &inflater{r: r, content: c})
+	}
+	if c.startsWith("\xff\xfe") || c.startsWith("\xfe\xff") {
+		c.wrap("UTF-16", unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(c.Reader))
+	}
+	return c, nil
+}
+
+// An inflater bounds a decompressor, and keeps what came before a cut.
+type inflater struct {
+	r       io.Reader
+	content *content
+	bytes   int64
+	err     error
+}
+
+func (f *inflater) Read(p []byte) (n int, err error) {
+	if f.err != nil {
+		return 0, f.err
+	}
+	n, err = f.r.Read(p)
+	stored := f.content.stored
+	switch f.bytes += int64(n); {
+	case f.bytes > MaxEventSize+MaxExpansion*stored.bytes:
+		err = errExpansion
+	case err == nil || err == io.EOF || stored.err != nil && stored.err != io.EOF:
+	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrHeader) || errors.Is(err, zstd.ErrMagicMismatch):
+		f.content.damage, err = err, io.EOF
+	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		err = fmt.Errorf("it needs a zstd window larger than the limit of %d MiB; decompress it first", MaxWindow>>20)
+	default:
+		err = fmt.Errorf("its compressed data is damaged (%w); copy or export it again", err)
+	}
+	f.err = err
+	return n, err
+}
+
+// longestPrefix returns the length of the longest of earlier that r begins with.
+func longestPrefix(ctx context.Context, r io.Reader, earlier []Prefix) (longest int64) {
+	c, err := openContent(newMeter(ctx, r))
+	if err != nil {
+		return 0 // the reading proper reports it
+	}
+	defer c.close()
+	digest, at := sha256.New(), int64(0)
+	for _, p := range slices.SortedFunc(slices.Values(earlier), func(a, b Prefix) int { return cmp.Compare(a.Bytes, b.Bytes) }) {
+		n, err := io.CopyN(digest, c, p.Bytes-at)
+		if at += n; err != nil {
+			break
+		}
+		if bytes.Equal(digest.Sum(nil), p.SHA256[:]) {
+			longest = at
+		}
+	}
+	return longest
+}
+
+// A spool is a private temporary file. It loses its name at once where the
+// system allows, so that not even a crash leaves events behind.
+type spool struct{ *os.File }
+
+func newSpool() (spool, error) {
+	file, err := os.CreateTemp("", "trailctl-")
+	if err != nil {
+		return spool{}, fmt.Errorf("cannot keep a stream to read it twice: %w; set TMPDIR, or name a file", err)
+	}
+	_ = os.Remove(file.Name()) // Windows refuses, and discard tries again
+	return spool{file}, nil
+}
+
+func (s spool) discard() {
+	_ = s.Close()
+	_ = os.Remove(s.Name())
+}
