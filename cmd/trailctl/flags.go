@@ -1,9 +1,146 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
 	"github.com/urfave/cli/v2"
+
+	"trailctl/ingest"
+	"trailctl/internal/keyfile"
+	"trailctl/reconcile"
+	"trailctl/seal"
 )
 
+// A flag that several commands have is defined here, once, and means the same in each.
+
 func vaultFlag() cli.Flag {
-	return &cli.StringFlag{Name: "vault", Usage: "the vault's folder, `DIR`"}
+	return &cli.StringFlag{Name: "vault", Usage: "the vault's folder, `DIR`", TakesFile: true}
+}
+
+func vaultOf(c *cli.Context) (string, error) {
+	if c.String("vault") == "" {
+		return "", fmt.Errorf("name the vault's folder with --vault; see %s --help", c.Command.HelpName)
+	}
+	return c.String("vault"), nil
+}
+
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage + "; can be repeated", KeepSpace: true}
+}
+
+func jsonFlag() cli.Flag { return switchFlag("json", "write the result to standard output as JSON") }
+
+func keyFlag(purpose string) cli.Flag {
+	return listFlag("key", "the private key in `FILE` "+purpose)
+}
+
+func scopeFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "since", Usage: "only calls from `TIME` on: 2026-08-26 or RFC 3339; UTC if it has no zone"},
+		&cli.StringFlag{Name: "until", Usage: "only calls before `TIME`"},
+		listFlag("server", "only calls to the server `NAME`"),
+	}
+}
+
+func trustFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "registry", Usage: "the registry that you trust, a `URL|FILE`", DefaultText: "Lemma's"},
+		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+		&cli.StringFlag{Name: "trust-before", Usage: "disregard whatever was registered from `TIME` on"},
+		listFlag("signer", "demand that `ADDRESS` signed each checkpoint"),
+		&cli.StringFlag{Name: "max-lag", Value: "48h", Usage: "a call may be registered this `DURATION` after it was made"},
+		&cli.Float64Flag{Name: "rate", Value: 20, Usage: "send at most `N` requests a second"},
+	}
+}
+
+// A parser reads flags' values, and keeps the first error.
+type parser struct {
+	*cli.Context
+	err error
+}
+
+// parse converts a flag's value, if it has one. An empty value, as from an unset shell variable, is an error.
+func parse[T any](p *parser, flag string, convert func(string) (T, error)) (value T) {
+	if text := p.String(flag); text != "" || p.IsSet(flag) {
+		return parseValue(p, flag, text, convert)
+	}
+	return value
+}
+
+func parseEach[T any](p *parser, flag string, convert func(string) (T, error)) (values []T) {
+	for _, text := range p.StringSlice(flag) {
+		values = append(values, parseValue(p, flag, text, convert))
+	}
+	return values
+}
+
+func parseValue[T any](p *parser, flag, text string, convert func(string) (T, error)) T {
+	value, err := convert(text)
+	if text == "" {
+		err = errors.New("its value is empty")
+	}
+	if err != nil && p.err == nil {
+		p.err = fmt.Errorf("--%s: %w", flag, err)
+	}
+	return value
+}
+
+func (p *parser) vault() string {
+	vault, err := vaultOf(p.Context)
+	p.err = errors.Join(p.err, err)
+	return vault
+}
+
+func (p *parser) text(flag string) string {
+	return parse(p, flag, func(text string) (string, error) { return text, nil })
+}
+
+func (p *parser) keys() []seal.PrivateKey { return parseEach(p, "key", keyfile.Read) }
+
+func (p *parser) publicKey(flag string) seal.PublicKey { return parse(p, flag, seal.ParsePublicKey) }
+
+func (p *parser) time(flag string) time.Time {
+	return parse(p, flag, func(text string) (time.Time, error) {
+		t, err := ingest.ParseTime(text, time.UTC)
+		return t.UTC(), err
+	})
+}
+
+func (p *parser) scope() reconcile.Scope {
+	return reconcile.Scope{Since: p.time("since"), Until: p.time("until"), Servers: p.StringSlice("server")}
+}
+
+func (p *parser) trust() reconcile.Trust {
+	return reconcile.Trust{
+		Registry: p.text("registry"), Trail: p.text("trail"), Before: p.time("trust-before"),
+		Signers: parseEach(p, "signer", seal.ParseAddress), MaxLag: parse(p, "max-lag", parseDuration), Rate: p.Float64("rate"),
+	}
+}
+
+// noArguments refuses file names, which are likely a flag's value gone astray.
+func (p *parser) noArguments() {
+	if p.Args().Present() && p.err == nil {
+		p.err = fmt.Errorf("unexpected argument %q; see %s --help", p.Args().First(), p.Command.HelpName)
+	}
+}
+
+// parseDuration reads Go's durations, and days: 90m, 36h, 7d, 1d12h.
+func parseDuration(text string) (time.Duration, error) {
+	hours := regexp.MustCompile(`[0-9.]+d`).ReplaceAllStringFunc(text, func(days string) string {
+		n, _ := strconv.ParseFloat(days[:len(days)-1], 64)
+		return strconv.FormatFloat(24*n, 'f', -1, 64) + "h"
+	})
+	d, err := time.ParseDuration(hours)
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a length of time; write it like 90m, 36h or 7d", text)
+	}
+	return d, nil
 }

@@ -23,6 +23,9 @@ var (
 	unzstd  = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true)) })
 )
 
+// plainDictionary is the encoding's old name, which DuckDB still writes.
+const plainDictionary format.Encoding = 2
+
 // Vet checks every size and count that the pages of a row group declare. Its columns must be flat.
 func (f *File) Vet(group int) error {
 	g := &f.Metadata().RowGroups[group]
@@ -110,7 +113,7 @@ func (v *vetter) vetPage(h *format.PageHeader, data []byte, codec format.Compres
 		}
 		levels, data = data[4:][:binary.LittleEndian.Uint32(data)], data[4+binary.LittleEndian.Uint32(data):]
 	}
-	if h.Type == format.DictionaryPage && encoding == format.PlainDictionary {
+	if h.Type == format.DictionaryPage && encoding == plainDictionary {
 		encoding = format.Plain
 	}
 	return cmp.Or(vetRuns(levels, 1, values), vetValues(data, encoding, values))
@@ -141,7 +144,7 @@ func vetValues(data []byte, encoding format.Encoding, values int32) error {
 	switch {
 	case encoding == format.Plain || len(data) == 0:
 		return nil
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == plainDictionary:
 		return vetRuns(data[1:], int(data[0]), values)
 	case encoding == format.RLE && len(data) >= 4: // booleans
 		return vetRuns(data[4:], 1, values)
@@ -179,7 +182,7 @@ func vetRuns(data []byte, bits int, values int32) error {
 			return ErrTooLarge
 		}
 		if count == 0 {
-			return errMalformed
+			size = 0 // an empty run has no value
 		}
 		left, data = left-count, data[min(uint64(len(data)), uint64(n)+size):]
 	}

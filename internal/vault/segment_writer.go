@@ -22,7 +22,7 @@ type segmentWriter struct {
 	rows, events *disk.File
 	buffer       *bufio.Writer
 	sum          stdhash.Hash
-	parquet      *parquet.Writer
+	parquet      *parquet.GenericWriter[any] // written by column, so it has no row type
 	eventBytes   int64
 
 	extent trail.Extent
@@ -49,7 +49,7 @@ func newSegmentWriter(dir *disk.Dir, number int) (*segmentWriter, error) {
 		}
 	}
 	w.buffer = bufio.NewWriterSize(io.MultiWriter(w.rows, w.sum), 256<<10)
-	w.parquet = parquet.NewWriter(w.buffer, options...)
+	w.parquet = parquet.NewGenericWriter[any](w.buffer, options...)
 	return w, nil
 }
 

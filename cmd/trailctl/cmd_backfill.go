@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"trailctl/ingest"
+	"trailctl/internal/keyfile"
+	"trailctl/pipeline"
+	"trailctl/seal"
+)
+
+func backfillCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "backfill",
+		Usage:     "commit, seal, store and register the calls in logs",
+		ArgsUsage: "FILE...",
+		Description: `Adds one run, with the calls that the vault does not have yet, so exports may
+overlap. A FILE can be a folder, or - for standard input. The API key is read
+from LEMMA_API_KEY. On a vault that exists, --holder rotates the key.
+
+Example:
+  trailctl backfill --vault vault --init export.json
+
+Exit codes: 0 all stored and registered; 1 the vault is damaged, rolled back or
+forked; 2 could not run; 3 stored, but an input is incomplete or something is
+not registered yet.`,
+		Flags: slices.Concat([]cli.Flag{
+			vaultFlag(),
+			switchFlag("init", "make the vault if there is none"),
+			&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+			&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
+			&cli.IntFlag{Name: "calls-per-key", Value: 1024, Usage: "draw an ephemeral key for every `N` calls"},
+			jsonFlag(),
+		}, initFlags(), uploadFlags(), readingFlags()),
+		Action: runBackfill,
+	}
+}
+
+func runBackfill(c *cli.Context) error {
+	bar := &progress{}
+	defer bar.clear()
+	p := &parser{Context: c}
+	making := p.initOptions()
+	opts := pipeline.Options{
+		Vault: making.Vault, Trail: p.text("trail"), Registry: c.String("registry"), Holder: making.Holder,
+		ChainID: making.ChainID, CheckpointOnly: making.CheckpointOnly, CallsPerKey: c.Int("calls-per-key"),
+		IssuerKey: parse(p, "issuer-key", func(path string) (*seal.PrivateKey, error) {
+			key, err := keyfile.Read(path)
+			return &key, err
+		}),
+		Upload: uploadOptions(c, bar),
+	}
+	opts.Inputs, opts.Reading = p.logs(bar)
+	if p.err != nil {
+		return p.err
+	}
+	if err := opts.Validate(); err != nil {
+		return err
+	}
+	if err := initIfAsked(c, making); err != nil {
+		return err
+	}
+	result, err := pipeline.Backfill(c.Context, opts)
+	bar.clear()
+	for _, folder := range result.SetAside {
+		sayf("Found a run that was never finished, and set it aside in %s. Nothing of it was registered.", folder)
+	}
+	if result.Checkpoint == 0 {
+		if errors.Is(err, context.Canceled) {
+			return errors.New("interrupted: the vault is as it was, and every call of these inputs is still owed; run the backfill again")
+		}
+		return err
+	}
+	sayBackfill(result)
+	if c.Bool("json") {
+		err = errors.Join(err, printJSON(result))
+	}
+	if err == nil && len(result.Reasons) > 0 {
+		return exit(exitPartial)
+	}
+	return err
+}
+
+func initIfAsked(c *cli.Context, opts pipeline.InitOptions) error {
+	if !c.Bool("init") {
+		for _, flag := range []string{"issuer", "public-actors", "continues", "reason"} {
+			if c.IsSet(flag) {
+				return fmt.Errorf("--%s is fixed when a vault is made; drop it, or add --init", flag)
+			}
+		}
+		return nil
+	}
+	if c.IsSet("trail") {
+		return errors.New("--init would start a new trail if the vault were lost, and --trail forbids that; drop --init")
+	}
+	created, err := pipeline.Init(opts)
+	if err == nil {
+		sayCreated(opts.Vault, created)
+	} else if !errors.Is(err, pipeline.ErrExists) {
+		return err
+	}
+	return nil
+}
+
+func sayBackfill(r pipeline.Result) {
+	saySources(r.Sources)
+	sayf("Read %s calls: %s new, %s already in the trail. Skipped %s other events.",
+		humanize.Comma(r.Read), humanize.Comma(r.Added), humanize.Comma(r.Known), humanize.Comma(r.Skipped))
+	sayf("Stored run %d of trail %s.", r.Checkpoint, r.Trail)
+	if r.Signer != "" {
+		sayf("Its checkpoint is signed by %s.", r.Signer)
+	}
+	sayUpload(r.Upload)
+	for _, reason := range r.Upload.Reasons {
+		sayf("not finished: %s", reason)
+	}
+}
+
+// logs returns the inputs that the arguments name, with one progress bar over them all.
+func (p *parser) logs(bar *progress) ([]ingest.Input, ingest.Options) {
+	reading, err := readingOptions(p.Context)
+	var inputs []ingest.Input
+	if err == nil && p.Args().Present() {
+		inputs, err = ingest.Expand(p.Args().Slice())
+	}
+	p.err = errors.Join(p.err, err)
+	var total int64
+	for i, input := range inputs {
+		before := total
+		inputs[i].Progress = func(done int64) { bar.bytes("reading", before+done, total) }
+		if total += input.Size; before < 0 || input.Size < 0 {
+			total = -1
+		}
+	}
+	return inputs, reading
+}

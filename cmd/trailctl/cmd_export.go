@@ -1,0 +1,89 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"trailctl/internal/output"
+	"trailctl/reconcile"
+)
+
+func exportCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "export",
+		Usage: "write receipts that an outsider can verify",
+		Description: `Writes one line of JSON for each chosen call, with the proof that leads from it
+to a checkpoint. With --key the original events come too, which recovers a
+deleted log.
+
+Example:
+  trailctl export --vault vault --actor agent:ops-bot --key holder.key --recipient PUBKEY --out receipts.jsonl
+
+Exit codes: 0 written; 1 part of the vault is damaged, and the rest was written;
+2 could not run; 3 no call was chosen, or no --key opens some of them.`,
+		Flags: slices.Concat([]cli.Flag{vaultFlag()}, scopeFlags(), []cli.Flag{
+			listFlag("tool", "only calls to the tool `NAME`"),
+			listFlag("actor", "only calls by the actor `ID`"),
+			keyFlag("adds the original events"),
+			&cli.StringFlag{Name: "recipient", Usage: "seal the receipts to the public key `PUBKEY`"},
+		}, outputFlags(receiptFormats)),
+		Action: runExport,
+	}
+}
+
+var receiptFormats = []output.Format{output.JSONL}
+
+func runExport(c *cli.Context) error {
+	bar := &progress{}
+	p := &parser{Context: c}
+	opts := reconcile.ExportOptions{
+		Vault: p.vault(), Scope: p.scope(), Tools: c.StringSlice("tool"), Actors: c.StringSlice("actor"),
+		Keys: p.keys(), Recipient: p.publicKey("recipient"),
+		Progress: func(done, total int64) { bar.calls("exporting", done, total) },
+	}
+	if p.noArguments(); p.err != nil {
+		return p.err
+	}
+	var result reconcile.Exported
+	err := writeOutputs(c, receiptFormats, append(c.StringSlice("key"), opts.Vault), func(outputs *output.Set) (err error) {
+		defer bar.clear()
+		result, err = reconcile.Export(c.Context, opts, jsonLines(outputs.Files))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	sayf("Wrote %s receipts of trail %s.", humanize.Comma(result.Receipts), result.Trail)
+	for _, damage := range result.Damage {
+		sayf("trailctl: left out: %s", damage)
+	}
+	switch {
+	case len(result.Damage) > 0:
+		return exit(exitTampered)
+	case result.Unopened > 0:
+		sayf("trailctl: %s of them have no events, because no --key opens their run; status --key names the key", humanize.Comma(result.Unopened))
+	case result.Receipts == 0:
+		sayf("trailctl: no call was chosen; trailctl status lists the servers and their spans")
+	default:
+		return nil
+	}
+	return exit(exitPartial)
+}
+
+// jsonLines writes whole lines of JSON to every output.
+type jsonLines []*output.File
+
+func (files jsonLines) Write(lines []byte) (int, error) {
+	if !slices.ContainsFunc(files, func(f *output.File) bool { return !f.Abandoned() }) {
+		return 0, output.ErrAbandoned
+	}
+	safe := output.SafeJSON(lines)
+	for _, file := range files {
+		if _, err := file.Write(safe); err != nil {
+			return 0, err
+		}
+	}
+	return len(lines), nil
+}

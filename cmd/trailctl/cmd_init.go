@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/pipeline"
+)
+
+func init() {
+	commands = append(commands, initCommand(), backfillCommand(), statusCommand(), reconcileCommand(), exportCommand(), verifyCommand())
+}
+
+func initCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "init",
+		Usage: "make a vault and print its trail id",
+		Description: `Keep the trail id away from this host: after an incident it is what shows that
+the vault is the real one.
+
+Example:
+  trailctl init --vault /var/lib/trailctl/vault --registry https://registry.example --holder PUBKEY
+
+Exit codes: 0 made; 2 could not make it.`,
+		Flags:  append([]cli.Flag{vaultFlag()}, initFlags()...),
+		Action: runInit,
+	}
+}
+
+func initFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "registry", Usage: "register with this `URL|FILE`", DefaultText: "Lemma's if LEMMA_API_KEY is set, else DIR.registry"},
+		&cli.StringFlag{Name: "holder", Usage: "seal calls to the public key `PUBKEY`", DefaultText: "a new vault writes a key to DIR.key"},
+		&cli.StringFlag{Name: "issuer", Usage: "the issuer `ID` that the registry shows", DefaultText: pipeline.DefaultIssuer},
+		switchFlag("checkpoint-only", "register one checkpoint a run, and no document per call"),
+		switchFlag("public-actors", "show the registry actors' names, not pseudonyms"),
+		&cli.Int64Flag{Name: "chain-id", Usage: "ask the registry to anchor on chain `N`", DefaultText: "none"},
+		&cli.StringFlag{Name: "continues", Usage: "record that this trail takes over from the trail `ID`"},
+		&cli.StringFlag{Name: "reason", Usage: "say why, as `TEXT`, with --continues"},
+	}
+}
+
+func (p *parser) initOptions() pipeline.InitOptions {
+	opts := pipeline.InitOptions{
+		Vault: p.vault(), Registry: p.text("registry"), Holder: p.publicKey("holder"), Issuer: p.text("issuer"),
+		CheckpointOnly: p.Bool("checkpoint-only"), PublicActors: p.Bool("public-actors"), ChainID: p.Int64("chain-id"),
+		Continues: p.text("continues"), Reason: p.text("reason"),
+	}
+	if opts.Registry == "" && os.Getenv("LEMMA_API_KEY") != "" {
+		opts.Registry = pipeline.Hosted
+	}
+	return opts
+}
+
+func runInit(c *cli.Context) error {
+	p := &parser{Context: c}
+	opts := p.initOptions()
+	if p.noArguments(); p.err != nil {
+		return p.err
+	}
+	created, err := pipeline.Init(opts)
+	if err != nil {
+		return err
+	}
+	sayCreated(opts.Vault, created)
+	_, err = fmt.Println(created.Trail)
+	return err
+}
+
+func sayCreated(vault string, created pipeline.Created) {
+	sayf("Made the vault %s for trail %s. Keep that id away from this host.", vault, created.Trail)
+	if created.KeyFile != "" {
+		sayf("The holder's private key is in %s. Move it off this host: backfill does not need it.", created.KeyFile)
+	}
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/reconcile"
+)
+
+func reconcileCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "reconcile",
+		Usage:     "show which calls of a log were changed, deleted or inserted",
+		ArgsUsage: "[FILE...]",
+		Description: `Checks the vault against the registry, and then the log against the vault. With
+no FILE it checks the vault alone. It needs no API key and writes nothing to the
+vault. The whole trail is expected in the log, unless --since, --until or
+--server narrow it.
+
+Example:
+  trailctl reconcile --vault vault --registry https://registry.example --trail ID \
+    --trust-before 2026-08-27 --out report.html export.json
+
+Exit codes: 0 all intact; 1 tampering found; 2 could not run; 3 not everything
+could be vouched for.`,
+		Flags: slices.Concat([]cli.Flag{vaultFlag()}, trustFlags(), scopeFlags(), []cli.Flag{
+			keyFlag("shows what changed inside events"),
+			switchFlag("each", "also look up every call's own document"),
+		}, evidenceFlags(), readingFlags()),
+		Action: runReconcile,
+	}
+}
+
+func runReconcile(c *cli.Context) error {
+	bar := &progress{}
+	p := &parser{Context: c}
+	opts := reconcile.Options{
+		Vault: p.vault(), Trust: p.trust(), Scope: p.scope(), Keys: p.keys(),
+		Each: c.Bool("each"), All: c.Bool("all"), Progress: bar.calls,
+	}
+	opts.Inputs, opts.Reading = p.logs(bar)
+	if p.err != nil {
+		return p.err
+	}
+	inputs := slices.Concat(c.Args().Slice(), c.StringSlice("key"), []string{opts.Vault, opts.Trust.Registry})
+	return writeEvidence(c, inputs, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {
+		defer bar.clear()
+		return reconcile.Run(c.Context, opts, emit)
+	})
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"trailctl/internal/terminal"
+	"trailctl/pipeline"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "status",
+		Usage: "show what a vault holds and what it still owes",
+		Description: `Reads the vault alone, so it is quick and is no evidence: reconcile is.
+
+Example:
+  trailctl status --vault vault --max-age 36h
+
+Exit codes: 0 shown; 1 the vault is damaged; 2 could not run; 3 a server is
+silent, or a checkpoint unregistered, for over --max-age, or a run opens with no --key.`,
+		Flags: []cli.Flag{
+			vaultFlag(),
+			&cli.StringFlag{Name: "max-age", Usage: "demand a call from every server within this `DURATION`, such as 36h or 7d"},
+			keyFlag("must, with the others given, open every run"),
+			jsonFlag(),
+		},
+		Action: runStatus,
+	}
+}
+
+func runStatus(c *cli.Context) error {
+	p := &parser{Context: c}
+	opts := pipeline.StatusOptions{Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Keys: p.keys()}
+	if p.noArguments(); p.err != nil {
+		return p.err
+	}
+	state, err := pipeline.Status(opts)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		err = printJSON(state)
+	} else {
+		err = printState(os.Stdout, state)
+	}
+	for _, reason := range state.Reasons {
+		sayf("trailctl: %s", reason)
+	}
+	if len(state.Reasons) > 0 {
+		return exit(exitPartial)
+	}
+	return err
+}
+
+func printState(out io.Writer, s pipeline.State) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	line := func(name, value string) { fmt.Fprintf(w, "%s\t%s\n", name, terminal.Text(value)) }
+	line("trail", s.Trail)
+	if s.Continues != "" {
+		line("continues", s.Continues)
+	}
+	if s.Rehearsal {
+		s.Registry += " (a local file: a rehearsal, not independent evidence)"
+	}
+	line("registry", s.Registry)
+	line("holder", s.Holder)
+	line("calls", humanize.Comma(s.Calls))
+	line("checkpoints", fmt.Sprint(s.Checkpoints))
+	line("last run", timeOrDash(s.LastRun))
+	line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))
+	line("rejected", humanize.Comma(s.Rejected))
+	if s.RunsOpened != nil {
+		line("keys open", fmt.Sprintf("%d of %d runs", *s.RunsOpened, s.Checkpoints))
+	}
+	if len(s.Servers) > 0 {
+		fmt.Fprint(w, "\nSERVER\tCALLS\tFIRST\tLAST\n")
+	}
+	for _, server := range s.Servers {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", terminal.Text(cmp.Or(server.Name, "-")), humanize.Comma(server.Calls), timeOrDash(server.First), timeOrDash(server.Last))
+	}
+	return w.Flush()
+}
+
+func timeOrDash(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Format(time.RFC3339)
+}

@@ -1,0 +1,168 @@
+package vault
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime/metrics"
+	"strings"
+	"testing"
+
+	"trailctl/ingest"
+	"trailctl/internal/trail"
+	"trailctl/seal"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// store makes a vault with one run of one block.
+func store(t testing.TB, calls []trail.Call) *Vault {
+	path := filepath.Join(t.TempDir(), "vault")
+	holder := must(seal.GenerateKey()).Public()
+	must(0, Create(path, Settings{Format: trail.Format, Trail: trail.NewID(), Holder: holder}))
+	v := must(Open(path))
+	t.Cleanup(func() { v.Close() })
+	w := must(v.NewRun(nil))
+	defer w.Close()
+	must(0, w.Add(calls, []byte("events")))
+	must(w.Commit(trail.Manifest{Holder: holder}, nil))
+	return v
+}
+
+func readBlock(v *Vault) ([]trail.Call, error) {
+	runs, err := v.Chain()
+	if err != nil {
+		return nil, err
+	}
+	segment, err := runs[0].OpenSegment(0)
+	if err != nil {
+		return nil, runs[0].Damaged(err)
+	}
+	defer segment.Close()
+	return segment.Block(0)
+}
+
+// randomCalls leaves each column all null, all set, or mixed.
+func randomCalls(random *rand.Rand, n int) []trail.Call {
+	calls := make([]trail.Call, n)
+	fill := func(set func(*trail.Call)) {
+		share := random.IntN(3)
+		for i := range calls {
+			if random.IntN(2) < share {
+				set(&calls[i])
+			}
+		}
+	}
+	text := func() string {
+		return strings.Repeat("é", random.IntN(3)*250) + fmt.Sprint(random.IntN(1<<random.IntN(12)))
+	}
+	moment := func() ingest.Time { return ingest.Time{Millis: random.Int64N(1<<47) >> random.IntN(48), Valid: true} }
+	fill(func(c *trail.Call) { c.Record.Time = moment() })
+	fill(func(c *trail.Call) { c.Record.Server, c.Record.Outcome = text(), ingest.Denied })
+	fill(func(c *trail.Call) { c.Record.Tool, c.Record.ArgsHash = text(), text() })
+	fill(func(c *trail.Call) { c.Record.Actor, c.Hints.ID, c.Source = text(), text(), text() })
+	fill(func(c *trail.Call) { c.Record.EventHash[random.IntN(32)], c.Randomness[30], c.Root[3] = 1, 2, 3 })
+	fill(func(c *trail.Call) {
+		c.Record.ResultHash[0], c.Hints.ResultTime, c.Hints.ResultBorrowed = 1, moment(), true
+	})
+	fill(func(c *trail.Call) {
+		c.Line, c.Hints.CutAt, c.Hints.TimeBorrowed = random.Int64N(math.MaxInt64), 10_000, true
+	})
+	fill(func(c *trail.Call) {
+		c.Hints.Origins = ingest.Origins{Server: ingest.FromOptions, Actor: ingest.FromSession}
+	})
+	for i := range calls {
+		calls[i].Seq, calls[i].Sealed = int64(i), []byte(text())
+		calls[i].DocHash = seal.HashDocument(calls[i].Sealed)
+	}
+	return calls
+}
+
+func TestCallsComeBackAsStored(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range 90 {
+		calls := randomCalls(random, []int{1, 2 + random.IntN(200), trail.BlockCalls}[i%3])
+		if got, err := readBlock(store(t, calls)); err != nil || !reflect.DeepEqual(got, calls) {
+			t.Fatalf("block %d, of %d calls, came back otherwise: %v", i, len(calls), err)
+		}
+	}
+}
+
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+// survives demands the stored calls or ErrDamaged, at a modest cost in memory.
+func survives(t *testing.T, v *Vault, calls []trail.Call, file string, content []byte) {
+	must(0, os.WriteFile(v.dir.Path(file), content, 0o600))
+	before := allocated()
+	got, err := readBlock(v)
+	if used := allocated() - before; used > 256<<20 || !errors.Is(err, ErrDamaged) && !reflect.DeepEqual(got, calls) {
+		t.Fatalf("%s: allocated %d bytes, and gave %d calls and %v", file, used, len(got), err)
+	}
+}
+
+func TestHostileFiles(t *testing.T) {
+	calls := randomCalls(rand.New(rand.NewPCG(7, 7)), 3)
+	v := store(t, calls)
+	for _, name := range []string{"0001.parquet", "0001.index.json", manifestFile, checkpointFile} {
+		file := runDir(1) + "/" + name
+		sound := must(os.ReadFile(v.dir.Path(file)))
+		for i := 0; i < len(sound); i += 1 + len(sound)/2500 {
+			huge := []byte{0xfe, 0xff, 0xff, 0xff, 0x07} // as a count or a length
+			content := bytes.Clone(sound)
+			copy(content[i:], huge)
+			survives(t, v, calls, file, content)
+		}
+		survives(t, v, calls, file, sound)
+	}
+}
+
+func FuzzSegment(f *testing.F) {
+	calls := randomCalls(rand.New(rand.NewPCG(7, 7)), 3)
+	v := store(f, calls)
+	file := runDir(1) + "/0001.parquet"
+	f.Add(must(os.ReadFile(v.dir.Path(file))))
+	f.Fuzz(func(t *testing.T, content []byte) { survives(t, v, calls, file, content) })
+}
+
+func TestLinksLeadNowhere(t *testing.T) {
+	for _, name := range []string{runDir(1) + "/0001.parquet", runDir(1) + "/" + manifestFile, runDir(1), runsDir} {
+		v := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1))
+		outside := filepath.Join(t.TempDir(), "outside")
+		must(0, os.Rename(v.dir.Path(name), outside))
+		if os.Symlink(outside, v.dir.Path(name)) != nil {
+			t.Skip("this system has no symbolic links")
+		}
+		if runs, err := v.Chain(); err == nil && len(runs) > 0 {
+			if _, err := readBlock(v); !errors.Is(err, ErrDamaged) {
+				t.Errorf("%s was followed out of the vault: %v", name, err)
+			}
+		}
+	}
+	v, outside := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1)), t.TempDir()
+	must(0, os.Symlink(outside, v.dir.Path(stateDir)))
+	if err := WriteState(v, "state.json", 1); err == nil || len(must(os.ReadDir(outside))) > 0 {
+		t.Errorf("wrote outside the vault: %v", err)
+	}
+}
+
+func TestNewerFormatIsRefusedByName(t *testing.T) {
+	path := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(path, settingsFile), []byte(`{"format":2,"trail":{"new":"shape"}}`), 0o600))
+	if _, err := Open(path); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "format 2") {
+		t.Errorf("error: %v", err)
+	}
+}
