@@ -61,3 +61,18 @@ func (c Call) ResponseOnly() Call {
 	c.Origins.Actor = FromEvent
 	return c
 }
+
+// asResponse turns the call of one event into that of a lone response.
+func (c Call) asResponse() Call {
+	c.Response, c.Record.ResultHash = c.Request, c.Record.EventHash
+	return c.ResponseOnly()
+}
+
+// with joins a lone request to a lone response.
+func (c Call) with(response Call) Call {
+	c.Response, c.Record.Outcome, c.Record.ResultHash = response.Response, response.Record.Outcome, response.Record.ResultHash
+	if c.Record.Server == "" {
+		c.Record.Server, c.Origins.Server = response.Record.Server, response.Origins.Server
+	}
+	return c
+}

@@ -16,9 +16,10 @@ const (
 
 // A collector takes chunks in order, pairs their halves, keeps the accounts and emits batches.
 type collector struct {
-	in     Input
-	emit   func(Batch) error
-	pairer *pairer
+	in      Input
+	emit    func(Batch) error
+	pairer  *pairer
+	overlap overlap
 
 	// The latest chunks wait here, so that a short input that fails emits nothing.
 	batch        Batch
@@ -36,6 +37,11 @@ func newCollector(in Input, emit func(Batch) error) *collector {
 }
 
 func (c *collector) add(next *chunk) error {
+	if next.files != nil {
+		var repeated int64
+		next.Calls, repeated = c.overlap.drop(next.Calls, next.files)
+		c.source.Repeated += repeated
+	}
 	if len(c.halves) == 0 || c.size+next.size > blockBytes || c.events >= blockEvents {
 		if err := c.flush(); err != nil {
 			return err

@@ -25,12 +25,12 @@ type chunk struct {
 	size   int   // of the text that its events point into
 	read   int64 // how much of the stored input had been read
 
-	notes    container.Notes
-	shapes   []string
-	events   int64
-	dropped  int64
-	times    timeTally
-	sourceOf []string // for Parquet, the file that each call first came from
+	notes   container.Notes
+	shapes  []string
+	events  int64
+	dropped int64
+	times   timeTally
+	files   []string // for Parquet, the file that each call first came from
 }
 
 // A timeTally counts how the times of calls were read.
@@ -102,9 +102,6 @@ func (m *mapper) visit(e *container.Entry) bool {
 		if call := m.call(e, found); found.Role == shape.Call || !m.await(e, found, &call) {
 			m.out.Calls = append(m.out.Calls, call)
 		}
-		if !slices.Contains(m.out.shapes, found.Name) {
-			m.out.shapes = append(m.out.shapes, found.Name)
-		}
 	}
 	if len(matches) > 0 && m.matcher.Conflict() {
 		m.opener.Notes.Warnings.Addf(e.Line, "a field has several differing values, and is left null")
@@ -175,13 +172,16 @@ func borrow(e *container.Entry, found shape.Match, f shape.Field) []byte {
 
 // call makes the call that e would be by itself.
 func (m *mapper) call(e *container.Entry, found shape.Match) (c Call) {
+	if !slices.Contains(m.out.shapes, found.Name) {
+		m.out.shapes = append(m.out.shapes, found.Name)
+	}
 	m.identify(&c, e, found)
 	r := &c.Record
 	r.Outcome = Outcome(cmp.Or(found.Outcome(), found.Constant[shape.Outcome], m.constants[shape.Outcome], string(Unknown)))
 	switch found.Role {
 	case shape.Response, shape.AnyResponse:
-		c.Response, r.ResultHash, c.Doubtful = c.Request, r.EventHash, found.Role == shape.AnyResponse
-		return c.ResponseOnly()
+		c.Doubtful = found.Role == shape.AnyResponse
+		return c.asResponse()
 	case shape.Request:
 		// A gateway may log the response in the request's own event.
 		r.Outcome = Outcome(cmp.Or(found.Outcome(), string(Unknown)))

@@ -82,6 +82,7 @@ type rules struct {
 	shapes    *shape.Set
 	constants [shape.ID]string
 	zone      *time.Location
+	remapped  bool // they differ from those that a Parquet input was written with
 }
 
 func (o Options) compile() (r *rules, err error) {

@@ -231,16 +231,11 @@ func (p *pairer) join(request, response *half) {
 		}
 		return
 	}
-	c, r := request.call, &response.call
-	c.Response, c.Record.Outcome, c.Record.ResultHash = r.Response, r.Record.Outcome, r.Record.ResultHash
-	if c.Record.Server == "" {
-		c.Record.Server, c.Origins.Server = r.Record.Server, r.Origins.Server
-	}
 	last := request
 	if response.seq > request.seq {
 		last = response
 	}
-	last.call, last.settled = c, true
+	last.call, last.settled = request.call.with(response.call), true
 }
 
 // release gives up on the half that has waited longest.

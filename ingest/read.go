@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -185,8 +186,9 @@ func (r *reading) split() error {
 // splitStream returns the line at which it stopped.
 func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	var reread int64
-	if file, start, ok := regularFile(stored); len(r.in.Earlier) > 0 && ok {
-		reread = longestPrefix(r.ctx, io.NewSectionReader(file, start, 1<<62), r.in.Earlier)
+	file := atRest(stored)
+	if len(r.in.Earlier) > 0 && file != nil {
+		reread = longestPrefix(r.ctx, io.NewSectionReader(file, 0, math.MaxInt64), r.in.Earlier)
 	} else if len(r.in.Earlier) > 0 {
 		seen, err := newSpool()
 		if err != nil {
@@ -205,6 +207,9 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 		return 0, err
 	}
 	defer content.close()
+	if content.startsWith("PAR1") {
+		return 0, r.parquet(content, file, reread)
+	}
 	summary, err := container.Split(content, r.rules.shapes.IsField, func(pieces []container.Piece) error {
 		size := 0
 		for _, p := range pieces {
@@ -234,14 +239,18 @@ func (r *reading) account(c *content) error {
 	return nil
 }
 
-// regularFile returns r as a file that can be read at any offset, and where r stands in it.
-func regularFile(r io.Reader) (file *os.File, start int64, ok bool) {
-	if file, ok = r.(*os.File); !ok {
-		return nil, 0, false
+// atRest returns what is left of r to be read at any offset, or nil unless r is a regular file.
+func atRest(r io.Reader) io.ReaderAt {
+	file, ok := r.(*os.File)
+	if !ok {
+		return nil
 	}
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, 0, false
+		return nil
 	}
 	start, err := file.Seek(0, io.SeekCurrent)
-	return file, start, err == nil
+	if err != nil {
+		return nil
+	}
+	return io.NewSectionReader(file, start, math.MaxInt64-start)
 }

@@ -12,12 +12,11 @@ import (
 
 // readingFlags are the flags of every command that reads logs.
 func readingFlags() []cli.Flag {
-	const category = "Reading logs:"
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "map", Category: category, Usage: "find a field (ts, server, tool, actor, args, argsHash, outcome, id) at a dotted path: `FIELD=PATH`"},
-		&cli.StringSliceFlag{Name: "set", Category: category, Usage: "give server, actor, tool or outcome a value where the event has none: `FIELD=VALUE`"},
-		&cli.StringFlag{Name: "timezone", Category: category, Usage: "the `ZONE` of times that do not settle their own, such as Europe/Berlin or +05:30"},
-		&cli.StringSliceFlag{Name: "shapes", Category: category, TakesFile: true, Usage: "a JSON `FILE` with a selector and a mapping for each kind of event"},
+		listFlag("map", "find ts, server, tool, actor, args, argsHash, outcome or id at a dotted path: `FIELD=PATH`"),
+		listFlag("set", "give server, actor, tool or outcome a value where the event has none: `FIELD=VALUE`"),
+		&cli.StringFlag{Name: "timezone", Usage: "the `ZONE` of times that do not settle their own, such as Europe/Berlin or +05:30"},
+		listFlag("shapes", "take a selector and a mapping for each kind of event from the JSON `FILE`"),
 	}
 }
 

@@ -50,10 +50,11 @@ func (o *Opener) Open(p Piece) {
 	}
 }
 
-// Event visits raw as one event, whatever it holds.
-func (o *Opener) Event(raw []byte, line int64) {
-	o.line = line
-	o.visit(o.parse(raw))
+// Event returns raw as one event, whatever it holds, in a container that gives only a time.
+func (o *Opener) Event(raw []byte, line int64, time []byte) Entry {
+	e := o.parse(raw)
+	e.Line, e.Around = line, append(o.around[:0], Field{name: timeField, text: time})
+	return e
 }
 
 func (o *Opener) visit(e Entry) bool {

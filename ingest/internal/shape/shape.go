@@ -224,7 +224,11 @@ func (s *Set) compile(d definition) (_ *Shape, err error) {
 			return err
 		}),
 		eachField(d.Borrow, func(f Field, names list) error {
-			if shape.Borrow[f] = names; f != Time && f != Server && f != Actor {
+			switch shape.Borrow[f] = names; f {
+			case Time:
+				shape.Borrow[f] = append(names, "_time")
+			case Server, Actor:
+			default:
 				return fmt.Errorf("only ts, server and actor can be borrowed, not %s", f)
 			}
 			return nil

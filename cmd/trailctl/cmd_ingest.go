@@ -1,0 +1,208 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"trailctl/ingest"
+	"trailctl/internal/output"
+)
+
+func init() { commands = append(commands, ingestCommand()) }
+
+var ingestFormats = []output.Format{output.Table, output.CSV, output.JSONL, output.Parquet, output.Arrow}
+
+func ingestCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "ingest",
+		Usage:     "show the records that logs give, and commit to nothing",
+		ArgsUsage: "FILE...",
+		Description: `The dry run: it reads logs as backfill and reconcile do, and writes a row for
+each call. FILE can be a folder, or - for standard input. Formats are recognised
+from their content.
+
+Parquet output also holds the events, with their arguments and results. It is
+private to you, and is valid input to the other commands.
+
+Example:
+   trailctl ingest export.json --out calls.parquet
+
+Exit codes:
+   0  every input was read whole
+   2  an input could not be read, or no tool call was recognised in any
+   3  an input is incomplete, or has events and no recognised call`,
+		Flags:  slices.Concat(outputFlags(ingestFormats), readingFlags()),
+		Action: runIngest,
+	}
+}
+
+func runIngest(c *cli.Context) error {
+	if !c.Args().Present() {
+		return errors.New("name a log, a folder of logs, or - for standard input; see trailctl ingest --help")
+	}
+	opts, err := readingOptions(c)
+	if err != nil {
+		return err
+	}
+	inputs, err := ingest.Expand(c.Args().Slice())
+	if err != nil {
+		return err
+	}
+	var sources []ingest.Source
+	var tally ingest.Tally
+	err = writeOutputs(c, ingestFormats, c.Args().Slice(), func(outputs *output.Set) error {
+		w, err := newCallWriter(outputs.Files, opts)
+		if err != nil {
+			return err
+		}
+		var bar progress
+		defer bar.clear()
+		for _, in := range inputs {
+			in.Progress = func(done int64) {
+				if !w.terminal {
+					bar.bytes("Reading", done, in.Size)
+				}
+			}
+			source, err := ingest.Read(c.Context, in, opts, func(b ingest.Batch) error {
+				tally.Add(b.Calls)
+				return w.write(in.Name, b.Calls)
+			})
+			if err != nil {
+				sources = nil
+				return err
+			}
+			sources = append(sources, source)
+			bar.clear()
+		}
+		if err := ingest.CheckRecognised(sources); err != nil {
+			sayIngested(sources, &tally)
+			return exit(exitFailed)
+		}
+		return w.close(sources)
+	})
+	if err != nil || sources == nil {
+		return err
+	}
+	sayIngested(sources, &tally)
+	if slices.ContainsFunc(sources, func(s ingest.Source) bool { return !s.Whole() }) {
+		return exit(exitPartial)
+	}
+	return nil
+}
+
+var recordColumns = []output.Column[ingest.Record]{
+	output.Time("ts", func(r *ingest.Record) ingest.Time { return r.Time }),
+	output.Text("server", func(r *ingest.Record) string { return r.Server }),
+	output.Text("tool", func(r *ingest.Record) string { return r.Tool }),
+	output.Text("actor", func(r *ingest.Record) string { return r.Actor }),
+	output.Hash("argsHash", func(r *ingest.Record) string { return r.ArgsHash }),
+	output.Text("outcome", func(r *ingest.Record) string { return string(r.Outcome) }),
+	output.Hash("eventHash", func(r *ingest.Record) string { return r.EventHash.String() }),
+	output.Hash("resultHash", func(r *ingest.Record) string { return r.ResultHash.String() }),
+}
+
+// A callWriter writes whole calls to Parquet, and their records to every other format.
+type callWriter struct {
+	parquet  []*ingest.ParquetWriter
+	records  *output.Writer[ingest.Record]
+	terminal bool // rows and a progress bar would mix
+}
+
+func newCallWriter(files []*output.File, opts ingest.Options) (w callWriter, err error) {
+	var others []*output.File
+	for _, file := range files {
+		if w.terminal = w.terminal || file.Terminal; file.Format == output.Parquet {
+			w.parquet = append(w.parquet, ingest.NewParquetWriter(file, opts))
+		} else {
+			others = append(others, file)
+		}
+	}
+	if len(others) > 0 {
+		w.records, err = output.NewWriter(recordColumns, others...)
+	}
+	return w, err
+}
+
+func (w callWriter) write(input string, calls []ingest.Call) error {
+	for _, p := range w.parquet {
+		if err := p.Write(input, calls); err != nil {
+			return err
+		}
+	}
+	for i := 0; i < len(calls) && w.records != nil; i++ {
+		if err := w.stillWanted(w.records.Write(&calls[i].Record)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w callWriter) close(sources []ingest.Source) error {
+	for _, p := range w.parquet {
+		if err := p.Close(sources); err != nil {
+			return err
+		}
+	}
+	if w.records == nil {
+		return nil
+	}
+	return w.stillWanted(w.records.Close())
+}
+
+// stillWanted lets the Parquet files go on when a pipe's reader has gone.
+func (w callWriter) stillWanted(err error) error {
+	if errors.Is(err, output.ErrAbandoned) && len(w.parquet) > 0 {
+		return nil
+	}
+	return err
+}
+
+func sayIngested(sources []ingest.Source, tally *ingest.Tally) {
+	for _, s := range sources {
+		format := s.Format
+		if len(s.Shapes) > 0 {
+			format += "; events: " + strings.Join(s.Shapes, ", ")
+		}
+		sayf("%s: %s", s.Name, format)
+		sayf("  %s = %s%s%s + %s skipped%s", countOf(s.Events, "event"), countOf(s.Calls, "call"),
+			ifAny(s.Unreadable, " (%s unreadable)"), ifAny(s.Paired, " + %s paired with their request")+ifAny(s.Repeated, " + %s repeated"),
+			humanize.Comma(s.Skipped), ifAny(s.Previews, "; preview rows left out: %s"))
+	}
+	if len(sources) > 1 {
+		sayf("In all: %s in %d files", countOf(tally.Calls, "call"), len(sources))
+	}
+	if tally.Calls > 0 {
+		const maxShown = 20
+		servers := tally.Servers()
+		if len(servers) > maxShown {
+			servers = append(servers[:maxShown], ingest.Count{Name: "others", Calls: tally.Calls})
+			for _, shown := range servers[:maxShown] {
+				servers[maxShown].Calls -= shown.Calls
+			}
+		}
+		sayf("Calls by server: %s", listCounts(servers))
+		sayf("Null fields: %s", cmp.Or(listCounts(tally.Nulls()), "none"))
+	}
+	saySources(sources)
+}
+
+func ifAny(n int64, format string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, humanize.Comma(n))
+}
+
+func listCounts(counts []ingest.Count) string {
+	items := make([]string, len(counts))
+	for i, count := range counts {
+		items[i] = cmp.Or(count.Name, "(null)") + " " + humanize.Comma(count.Calls)
+	}
+	return strings.Join(items, ", ")
+}
