@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -20,7 +21,7 @@ func outputFlags(formats []output.Format) []cli.Flag {
 }
 
 // writeOutputs opens what outputFlags name, and keeps the files only if write succeeds.
-// No output may touch one of inputs.
+// No output may touch one of inputs, or a --shapes file.
 func writeOutputs(c *cli.Context, formats []output.Format, inputs []string, write func(*output.Set) error) error {
 	outputs, err := output.Open(output.Request{
 		Paths:   c.StringSlice("out"),
@@ -28,7 +29,7 @@ func writeOutputs(c *cli.Context, formats []output.Format, inputs []string, writ
 		Formats: formats,
 		Summary: c.String("summary"),
 		Force:   c.Bool("force"),
-		Inputs:  inputs,
+		Inputs:  slices.Concat(inputs, c.StringSlice("shapes")),
 	})
 	if err != nil {
 		return err

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"trailctl/seal"
 )
 
 // A Request is what the command line asked for.
@@ -118,6 +120,9 @@ func (r Request) add(s *Set, path string) (*File, error) {
 			return nil, fmt.Errorf("two outputs go to %s; give each its own file", f)
 		}
 	}
+	if f.holdsKey() {
+		return nil, fmt.Errorf("%s holds a private key, which is never replaced; choose another name", f)
+	}
 	f.replace = r.Force
 	s.all = append(s.all, f)
 	return f, f.checkVacant()
@@ -176,6 +181,16 @@ func (f *File) touches(input string) bool {
 		}
 	}
 	return info.Mode().IsRegular() && os.SameFile(info, f.info)
+}
+
+// holdsKey reports whether f is a key file. What is sealed to a lost key is lost too.
+func (f *File) holdsKey() bool {
+	if f.target == "" || f.info == nil || f.info.Size() > 256 {
+		return false
+	}
+	text, _ := os.ReadFile(f.target)
+	_, err := seal.ParsePrivateKey(string(text))
+	return err == nil
 }
 
 func (f *File) sameAs(other *File) bool {

@@ -79,6 +79,7 @@ func TestRefusalsLeaveNothingBehind(t *testing.T) {
 	must(t, os.MkdirAll("vault/runs", 0o700))
 	must(t, os.WriteFile("old.csv", []byte("old"), 0o600))
 	must(t, os.Link("old.csv", "twin.csv"))
+	must(t, os.WriteFile("vault/key", []byte(strings.Repeat("1a", 32)+"\n"), 0o600))
 	stdin, err := os.Open("old.csv")
 	must(t, err)
 	swap(t, &os.Stdin, stdin)
@@ -87,6 +88,7 @@ func TestRefusalsLeaveNothingBehind(t *testing.T) {
 		want    string
 	}{
 		{Request{Paths: []string{"old.csv"}}, "old.csv already exists"},
+		{Request{Summary: "vault/key", Force: true}, "holds a private key"},
 		{Request{Summary: "old.csv"}, "--force"},
 		{Request{Paths: []string{"old.csv"}, Force: true, Inputs: []string{"./old.csv"}}, "would change the input"},
 		{Request{Paths: []string{"twin.csv"}, Force: true, Inputs: []string{"old.csv"}}, "would change the input"},

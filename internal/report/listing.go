@@ -27,12 +27,14 @@ type listing struct {
 	listed  map[reconcile.Verdict]int
 	omitted map[reconcile.Verdict]int64
 	folded  bool
+	opened  bool // some finding came with its original events
 	run     run
 }
 
 // An entry is one finding, or one folded run. Its text is safe to print.
 type entry struct {
 	verdict reconcile.Verdict
+	time    string    // sorts as text
 	call    [4]string // time, server, tool and actor
 	prose   string    // stands in place of call
 	details []string
@@ -48,6 +50,7 @@ type run struct {
 }
 
 func (l *listing) add(f *finding) error {
+	l.opened = l.opened || len(f.Original) > 0
 	folds := !l.all && len(f.Changes) == 0 && f.Verdict != reconcile.Inserted && f.Record != ingest.Record{}
 	if first := l.run.first; !folds || len(first) > 0 && (f.Verdict != first[0].Verdict || f.Note != first[0].Note) {
 		l.endRun()
@@ -102,7 +105,7 @@ func (r *run) add(f *finding) {
 }
 
 func (r *run) entry() entry {
-	e := entry{verdict: r.first[0].Verdict, prose: count(r.length, "call"), remark: clip(r.first[0].Note, 500)}
+	e := entry{verdict: r.first[0].Verdict, time: r.from.String(), prose: count(r.length, "call"), remark: clip(r.first[0].Note, 500)}
 	if r.from.Valid {
 		e.prose += fmt.Sprintf(" between %s and %s", r.from, r.to)
 	}
@@ -115,11 +118,11 @@ func (r *run) entry() entry {
 }
 
 func entryOf(f *finding) entry {
-	e := entry{verdict: f.Verdict, remark: clip(f.Note, 500)}
+	e := entry{verdict: f.Verdict, time: f.Record.Time.String(), remark: clip(f.Note, 500)}
 	if r := f.Record; r == (ingest.Record{}) {
 		e.prose, e.remark = e.remark, ""
 	} else {
-		for i, text := range []string{r.Time.String(), r.Server, r.Tool, r.Actor} {
+		for i, text := range []string{e.time, r.Server, r.Tool, r.Actor} {
 			e.call[i] = cmp.Or(clip(text, 48), "-")
 		}
 	}

@@ -50,7 +50,6 @@ type tick struct {
 type window struct {
 	X, Width float64
 	Label    string
-	Span     string
 	Cut      bool
 }
 
@@ -107,7 +106,7 @@ func (a *axis) fitWindow(s reconcile.Summary) *window {
 		unprotected.To = s.CheckedAt
 	}
 	from, to := unprotected.From.Unix(), unprotected.To.Unix()
-	w := &window{Label: "unprotected: " + duration(reconcile.Seconds(to-from)), Span: span(unprotected, "")}
+	w := &window{Label: "unprotected: " + duration(reconcile.Seconds(to-from))}
 	end := plotRight
 	if w.Cut = to-a.to > (a.to-a.from)/3; w.Cut {
 		a.right -= stubWidth

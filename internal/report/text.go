@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -40,10 +41,13 @@ func (t *text) finish(s reconcile.Summary) error {
 	p := &printer{palette: t.palette}
 	p.conclusion(s)
 	p.totals(s.Totals)
+	slices.SortStableFunc(t.entries, func(a, b entry) int { return strings.Compare(a.time, b.time) })
 	p.entries(t.entries)
-	if omitted := leftOut(t.omitted); omitted != "" || t.folded {
+	if advice := t.advice(s); len(advice) > 0 {
 		p.blank()
-		p.hang("", 0, plain, strings.TrimSpace(omitted+" For every row, add --out findings.csv."))
+		for _, line := range advice {
+			p.hang("", 0, plain, line)
+		}
 	}
 	p.blank()
 	for _, f := range basis(s) {
@@ -54,6 +58,17 @@ func (t *text) finish(s reconcile.Summary) error {
 	}
 	_, err := io.WriteString(t.w, p.String())
 	return err
+}
+
+// advice says what the list of findings leaves out, and how to get it.
+func (t *text) advice(s reconcile.Summary) (lines []string) {
+	if omitted := leftOut(t.omitted); omitted != "" || t.folded {
+		lines = append(lines, strings.TrimSpace(omitted+" For every row, add --out findings.csv."))
+	}
+	if !t.opened && s.Subject == reconcile.Log && t.listed[reconcile.Modified]+t.listed[reconcile.Missing] > 0 {
+		lines = append(lines, "To see inside the calls as they were registered, add the holder's --key.")
+	}
+	return lines
 }
 
 type printer struct {
@@ -71,12 +86,14 @@ func (p *printer) hang(lead string, indent int, s style, body string) {
 	}
 }
 
-// wrap breaks s at spaces, and inside a word only if that is wider than a line.
+// wrap breaks s at spaces, else after commas as in JSON, else anywhere.
 func wrap(s string, width int) (lines []string) {
 	for runewidth.StringWidth(s) > width {
 		line := runewidth.Truncate(s, width, "")
 		if space := strings.LastIndexByte(s[:len(line)+1], ' '); space > width/2 {
 			line = s[:space]
+		} else if comma := strings.LastIndexByte(line, ','); comma > width/2 {
+			line = s[:comma+1]
 		}
 		lines, s = append(lines, line), strings.TrimPrefix(s[len(line):], " ")
 	}

@@ -17,7 +17,7 @@ func TestTerminalReport(t *testing.T) {
 	lone.Original = []string{`{"tool":"tool_0"}`}
 	findings := slices.Concat(
 		[]finding{{Verdict: reconcile.Corrupt, Note: "a segment is lost"}, lone, call(reconcile.Modified, 1)},
-		calls(reconcile.Missing, 10, 2010), calls(reconcile.Inserted, 3000, 3001))
+		calls(reconcile.Missing, 10, 2010), calls(reconcile.Inserted, 5, 6))
 	s := tampered(reconcile.Totals{Intact: 5, Modified: 1, Missing: 2001, Inserted: 1, Corrupt: 1})
 	s.Reasons = []string{"Found 1 modified.", "The trail went silent."}
 	want := `Tampering found: 1 call was modified, 2,001 are missing, 1 was inserted and the vault disagrees with
@@ -31,17 +31,17 @@ the registry in 1 place.
       1 corrupt
   2,009 in all
 
-VERDICT   TIME                      SERVER  TOOL       ACTOR
+VERDICT   TIME                      SERVER  TOOL    ACTOR
 corrupt   a segment is lost
-missing   2026-08-26T04:00:00.000Z  splunk  tool_0     agent:ops
+missing   2026-08-26T04:00:00.000Z  splunk  tool_0  agent:ops
             original: {"tool":"tool_0"}
             log.json:1
-modified  2026-08-26T04:00:01.000Z  files   tool_1     agent:ops
+modified  2026-08-26T04:00:01.000Z  files   tool_1  agent:ops
             actor: agent:ops → agent:other
             log.json:2
+inserted  2026-08-26T04:00:05.000Z  files   tool_5  agent:ops
+            log.json:6
 missing   2,000 calls between 2026-08-26T04:00:10.000Z and 2026-08-26T04:33:29.000Z on splunk, files
-inserted  2026-08-26T04:50:00.000Z  splunk  tool_3000  agent:ops
-            log.json:3001
 
 For every row, add --out findings.csv.
 
@@ -64,8 +64,8 @@ Checked      2026-08-27T20:00:00Z by trailctl ` + version.String() + "\n"
 
 func TestTerminalReportIsBounded(t *testing.T) {
 	findings := slices.Concat(calls(reconcile.Modified, 0, 3000), calls(reconcile.Inserted, 5000, 5001))
-	got := read(t, write(t, "a.txt", false, reconcile.Summary{}, findings...))
-	wantAll(t, got, "tool_5000", "Counted but not listed here: 2,950 modified. For every row, add --out")
+	got := read(t, write(t, "a.txt", false, reconcile.Summary{Subject: reconcile.Log}, findings...))
+	wantAll(t, got, "tool_5000", "add the holder's --key", "Counted but not listed here: 2,950 modified. For every row, add --out")
 	if lines := strings.Count(got, "\n"); lines > 200 {
 		t.Errorf("%d lines", lines)
 	}
