@@ -30,6 +30,9 @@ type Event struct {
 
 	// Reread says that the event lies within one of Input.Earlier.
 	Reread bool
+
+	// Part says which of the event's calls this is, from 0. Few events hold several.
+	Part uint8
 }
 
 // An Origin says where a field's value came from.

@@ -49,8 +49,9 @@ type mapper struct {
 	hasher  hasher
 	names   map[string]string // so that a name that recurs is one string
 
-	out    *chunk
-	reread bool
+	out       *chunk
+	reread    bool
+	eventHash Hash // of the current event, once it is needed
 }
 
 func newMapper(r *rules, seed maphash.Seed) *mapper {
@@ -70,6 +71,7 @@ func (m *mapper) pieces(out *chunk, pieces []container.Piece, reread int64) {
 }
 
 func (m *mapper) match(e *container.Entry) (matches []shape.Match, unreadable error) {
+	m.eventHash = Hash{}
 	if e.JSON.Exists() {
 		matches, unreadable = m.matcher.JSON(e.JSON), e.Err
 	} else if matches, unreadable = m.matcher.Line(e.Raw); len(matches) == 0 || matches[0].Role == shape.Skip || e.Err != nil {
@@ -121,7 +123,7 @@ func (m *mapper) skip(e *container.Entry, found shape.Match) {
 
 // event reads an event's time. The error is set if it has a time and none could be read.
 func (m *mapper) event(e *container.Entry, found shape.Match) (event Event, failure error) {
-	event = Event{Raw: e.Raw, Line: e.Line, Reread: m.reread}
+	event = Event{Raw: e.Raw, Line: e.Line, Reread: m.reread, Part: found.Part}
 	for _, event.Borrowed = range [...]bool{false, true} {
 		var text []byte
 		if event.Borrowed {
@@ -155,8 +157,8 @@ func (e *timeError) Error() string {
 	switch {
 	case errors.Is(e.cause, instant.ErrNeedsZone):
 		advice = "name the log's zone with --timezone, such as --timezone Europe/Berlin or --timezone UTC"
-	case errors.Is(e.cause, instant.ErrAmbiguous):
-		advice = "export it again with dates written like 2026-08-26"
+	case errors.Is(e.cause, instant.ErrAmbiguous), errors.Is(e.cause, instant.ErrRounded):
+		advice = "export it again with times written like 2026-08-26T04:12:07Z"
 	}
 	return fmt.Sprintf("the time %.48q %v; %s", e.text, e.cause, advice)
 }
@@ -210,11 +212,14 @@ func (m *mapper) identify(c *Call, e *container.Entry, found shape.Match) {
 	r.Server, c.Origins.Server = m.name(e, found, shape.Server)
 	r.Actor, c.Origins.Actor = m.name(e, found, shape.Actor)
 	r.Tool = cmp.Or(m.intern(found.Text(shape.Tool)), clip(found.Constant[shape.Tool]), clip(m.constants[shape.Tool]))
-	if e.JSON.Exists() && e.Err == nil {
-		r.EventHash = m.hasher.value(e.JSON, e.Raw)
-	} else {
-		r.EventHash = m.hasher.text(e.Raw)
+	switch {
+	case !m.eventHash.IsZero():
+	case e.JSON.Exists() && e.Err == nil:
+		m.eventHash = m.hasher.value(e.JSON, e.Raw)
+	default:
+		m.eventHash = m.hasher.text(e.Raw)
 	}
+	r.EventHash = m.eventHash
 }
 
 func (m *mapper) tallyTime(event Event, failure error) {
@@ -271,9 +276,13 @@ func (m *mapper) await(e *container.Entry, found shape.Match, c *Call) bool {
 	if !id.Exists() || found.Role == shape.Request && c.Record.Outcome != Unknown {
 		return false
 	}
+	var server []byte
+	if found.PairsByServer {
+		server = found.Text(shape.Server)
+	}
 	var h maphash.Hash
 	h.SetSeed(m.seed)
-	for _, part := range [...][]byte{found.Text(shape.Server), found.Text(shape.Session), e.Around.Get("host"), e.Around.Get("source")} {
+	for _, part := range [...][]byte{server, found.Text(shape.Session), e.Around.Get("host"), e.Around.Get("source")} {
 		_, _ = h.Write(part) // a hash does not fail
 		_ = h.WriteByte(0)
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"trailctl/ingest/internal/container"
-	"trailctl/ingest/internal/shape"
 	"trailctl/internal/safeparquet"
 )
 
@@ -176,7 +175,8 @@ func savedColumns(schema *parquet.Schema) (columnSetters, error) {
 		{"server_origin", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Origins.Server = origin(v) }},
 		{"actor_origin", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Origins.Actor = origin(v) }},
 		{"source_file", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.file = text(v) }},
-		{"id", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.ID = text(v) }},
+		{"event_part", parquet.Int32, func(c *savedCall, v parquet.Value) { c.Request.Part = uint8(v.Int32()) }},
+		{"response_part", parquet.Int32, func(c *savedCall, v parquet.Value) { c.Response.Part = uint8(v.Int32()) }},
 		{"ts", parquet.Int64, func(c *savedCall, v parquet.Value) { c.Record.Time = Time{v.Int64(), true} }},
 		{"server", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Record.Server = text(v) }},
 		{"tool", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Record.Tool = text(v) }},
@@ -270,11 +270,10 @@ func (m *mapper) savedEvent(saved *savedCall, event Event) Call {
 	if unreadable != nil {
 		return m.unreadable(&e, matches, unreadable)
 	}
-	if matches = slices.DeleteFunc(matches, func(found shape.Match) bool { return !found.Role.MayBeCall() }); len(matches) == 0 {
-		return m.call(&e, m.matcher.Unknown(e.JSON))
+	if int(event.Part) < len(matches) && matches[event.Part].Role.MayBeCall() {
+		return m.call(&e, matches[event.Part])
 	}
-	i := slices.IndexFunc(matches, func(found shape.Match) bool { return clip(found.Text(shape.ID)) == saved.ID })
-	return m.call(&e, matches[max(i, 0)])
+	return m.call(&e, m.matcher.Unknown(e.JSON))
 }
 
 func (m *mapper) savedResponse(saved *savedCall) Call {

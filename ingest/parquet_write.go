@@ -37,6 +37,8 @@ type parquetRow struct {
 	Response     []byte `parquet:"response,optional,plain"`
 	EventTime    *int64 `parquet:"event_container_ts,optional,timestamp(millisecond)"`
 	ResponseTime *int64 `parquet:"response_container_ts,optional,timestamp(millisecond)"`
+	EventPart    int32  `parquet:"event_part,optional"`
+	ResponsePart int32  `parquet:"response_part,optional"`
 	ServerOrigin string `parquet:"server_origin,optional,dict"`
 	ActorOrigin  string `parquet:"actor_origin,optional,dict"`
 }
@@ -79,6 +81,7 @@ func (p *ParquetWriter) Write(input string, calls []Call) error {
 			ID: c.ID, File: clip(input), Line: firstLine(c),
 			Event: c.Request.Raw, EventTime: millisIf(c.Request.Borrowed, &c.Request.Time),
 			Response: c.Response.Raw, ResponseTime: millisIf(c.Response.Borrowed, &c.Response.Time),
+			EventPart: int32(c.Request.Part), ResponsePart: int32(c.Response.Part),
 			ServerOrigin: originNames[c.Origins.Server], ActorOrigin: originNames[c.Origins.Actor],
 		})
 		if p.size += rowBytes + len(c.Request.Raw) + len(c.Response.Raw); p.size < groupBytes && i < len(calls)-1 {

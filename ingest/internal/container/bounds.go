@@ -54,7 +54,7 @@ func valueEnd(b []byte, indent int, atEnd bool) (int, ending) {
 		case '\n':
 			next := jsontree.SkipSpace(b, i)
 			if next == len(b) {
-				if atEnd && lines == 0 {
+				if atEnd && lines == 0 && (depth > 1 || last != '{') { // a lone brace starts a value of many lines
 					return i, torn
 				}
 				i = next

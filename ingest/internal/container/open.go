@@ -46,7 +46,11 @@ func (o *Opener) Open(p Piece) {
 		}
 	}
 	if err != nil && o.isFinal(p.table.preview) {
-		o.visit(Entry{Raw: p.Text, Err: err})
+		e := o.parse(p.Text)
+		if !e.JSON.Exists() {
+			e.Err = err
+		}
+		o.visit(e)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 var (
 	ErrNeedsZone = errors.New("does not say which time zone it is in")
 	ErrAmbiguous = errors.New("could have the day or the month first")
+	ErrRounded   = errors.New("has lost its last digits, as a spreadsheet rounds them")
 	ErrNotATime  = errors.New("is not a date and time that trailctl knows")
 )
 
@@ -27,7 +28,7 @@ func (c civil) in(zone *time.Location) time.Time {
 }
 
 func (c civil) valid() bool {
-	return c.year >= 1 && c.month >= 1 && c.month <= 12 && c.day >= 1 && c.hour < 24 && c.minute < 60 && c.second <= 60 &&
+	return c.month >= 1 && c.month <= 12 && c.day >= 1 && c.hour < 24 && c.minute < 60 && c.second <= 60 &&
 		(c.day <= 28 || civil{year: c.year, month: c.month, day: c.day}.in(time.UTC).Day() == c.day)
 }
 
@@ -40,6 +41,9 @@ func Parse(text []byte, zone *time.Location) (int64, error) {
 	c, suffix, ok := parseISO(text)
 	if !ok {
 		if millis, ok := parseEpoch(text); ok {
+			if exponent := bytes.Index(text, []byte("E+")); exponent >= 0 && exponent <= len("1.78772") {
+				return 0, ErrRounded
+			}
 			return millis, nil
 		}
 		var err error

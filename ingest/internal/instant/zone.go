@@ -41,11 +41,11 @@ func resolve(c civil, suffix []byte, fallback *time.Location) (int64, error) {
 		if name == "" {
 			return local.UnixMilli(), nil
 		}
-		// The zone settles a name only if it is one that the zone goes by. The
-		// days either side cover the hour that comes twice.
-		for _, days := range []int{0, -1, 1} {
+		// The zone settles a name only if it is one that the zone goes by, on
+		// that day or in another season. An offset settles a name that can mean it.
+		for _, days := range []int{0, -1, 1, -122, 122} {
 			abbreviation, seconds := local.AddDate(0, 0, days).Zone()
-			if abbreviation == name && len(offsets) != 1 || slices.Contains(offsets, seconds/60) {
+			if abbreviation == name || abbreviation == "" && slices.Contains(offsets, seconds/60) {
 				return at(seconds / 60)
 			}
 		}

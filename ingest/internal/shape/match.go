@@ -39,6 +39,7 @@ type innerValue struct{ text, value jsontree.Value }
 // A Match is a shape that fits an event, or one element of it. It is valid until the next event.
 type Match struct {
 	*Shape
+	Part    uint8 // its place among the event's matches
 	m       *Matcher
 	element jsontree.Value
 }
@@ -90,7 +91,7 @@ func (m *Matcher) match() {
 		for m.element = range m.find(&shape.each).Children() {
 			for _, other := range m.set.shapes[i:] {
 				if other.eachText == shape.eachText && len(m.matches) <= MaxParts && m.holds(other.when) {
-					m.matches = append(m.matches, Match{other, m, m.element})
+					m.matches = append(m.matches, Match{other, uint8(len(m.matches)), m, m.element})
 					break
 				}
 			}

@@ -102,6 +102,9 @@ type Shape struct {
 	// Constant holds the values of fields that are nowhere in the log.
 	Constant [fieldCount]string
 
+	// PairsByServer says that requests and responses of this name both say their server.
+	PairsByServer bool
+
 	eachText string
 	each     path
 	when     []condition
@@ -149,6 +152,13 @@ func Compile(files []string, mappings []Mapping) (*Set, error) {
 			}
 			s.shapes = slices.Insert(s.shapes, i, shape)
 		}
+	}
+	silent := map[string]bool{}
+	for _, shape := range s.shapes {
+		silent[shape.Name] = silent[shape.Name] || len(shape.paths[Server]) == 0
+	}
+	for _, shape := range s.shapes {
+		shape.PairsByServer = !silent[shape.Name]
 	}
 	for _, mapping := range slices.Backward(mappings) {
 		if err := s.addMapping(mapping); err != nil {

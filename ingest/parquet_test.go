@@ -1,0 +1,102 @@
+package ingest_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow/go/v17/parquet/file"
+	"github.com/parquet-go/parquet-go"
+
+	"trailctl/ingest"
+)
+
+func saved(t testing.TB, opts ingest.Options, results ...result) string {
+	t.Helper()
+	var out bytes.Buffer
+	w := ingest.NewParquetWriter(&out, opts)
+	var sources []ingest.Source
+	for _, r := range results {
+		same(t, w.Write(r.Name, r.calls), nil)
+		sources = append(sources, r.Source)
+	}
+	same(t, w.Close(sources), nil)
+	return out.String()
+}
+
+// sameAfterParquet checks that Parquet gives the calls back with no options. Only their lines change, to rows.
+func sameAfterParquet(t testing.TB, want result, opts ingest.Options) {
+	t.Helper()
+	got := read(t, saved(t, opts, want))
+	for i := range min(len(got.calls), len(want.calls)) {
+		got.calls[i].Request.Line, got.calls[i].Response.Line = want.calls[i].Request.Line, want.calls[i].Response.Line
+	}
+	same(t, got.calls, want.calls)
+	same(t, got.Whole(), want.Whole())
+}
+
+func mixedLog() string {
+	return lines(append(timed([]string{response(9, "lone"), request(1, "a"), response(1, "A"), plain("\xff")[:70], request(2, "b")}), plain("t"), `{"tool":"untimed"}`)...)
+}
+
+func TestParquetIsValidInput(t *testing.T) {
+	want := read(t, mixedLog())
+	sameAfterParquet(t, want, ingest.Options{})
+	sameAfterParquet(t, read(t, ""), ingest.Options{})
+	sameAfterParquet(t, read(t, lines(plain("t"))+`{"cut`), ingest.Options{})
+
+	text, path := saved(t, ingest.Options{}, want), filepath.Join(t.TempDir(), "calls")
+	same(t, os.WriteFile(path, []byte(text), 0o600), nil)
+	for _, in := range []ingest.Input{{Name: path}, input(gzipped(text))} {
+		in.Earlier = []ingest.Prefix{read(t, text).Read}
+		got, err := tryRead(t, in, ingest.Options{})
+		same(t, err, nil)
+		same(t, got.records(), want.records())
+		same(t, got.calls[0].Request.Reread, true)
+	}
+
+	independent, err := file.NewParquetReader(strings.NewReader(text))
+	same(t, err, nil)
+	same(t, independent.NumRows(), want.Calls)
+}
+
+func TestParquetIsHashedAfresh(t *testing.T) {
+	r := read(t, lines(plain("a"), plain("b"), plain("c")))
+	r.calls[0].Request.Raw = []byte(plain("edited"))
+	r.calls[1].Record.Tool = "edited"
+	got := read(t, saved(t, ingest.Options{}, r))
+	same(t, got.records(), read(t, lines(plain("edited"), plain("b"), plain("c"))).records())
+	same(t, len(got.Incomplete), 2)
+	says(t, got.Incomplete, "line 2: the row's columns disagree with its events")
+}
+
+func TestParquetOfOverlappingFilesTakesTheLargerCount(t *testing.T) {
+	rows := timed([]string{request(1, "rpc"), response(1, "R")})
+	first, second := read(t, lines(plain("a"), plain("b"), rows[0])), read(t, lines(plain("b"), plain("b"), rows[0], rows[1]))
+	second.Name = "second"
+	got := read(t, saved(t, ingest.Options{}, first, second))
+	same(t, got.pairs(), []string{">R", "a>", "b>", "b>", "rpc>"})
+	same(t, got.Repeated, 2)
+}
+
+func TestForeignParquetIsRefused(t *testing.T) {
+	var out bytes.Buffer
+	same(t, parquet.Write(&out, []struct{ Tool string }{{"t"}}), nil)
+	refused(t, input(out.String()), ingest.Options{}, `log: this Parquet file cannot be read: it has no column "event"`)
+	refused(t, input("PAR1 and nothing more"), ingest.Options{}, "not well-formed")
+}
+
+// Whatever is done to the file, Read gives an error or calls that match their events.
+func FuzzParquet(f *testing.F) {
+	text := saved(f, ingest.Options{}, read(f, mixedLog()))
+	for at := 0; at < len(text); at += 41 {
+		f.Add(at, []byte{0xff, 0xff, 0x7f})
+	}
+	f.Fuzz(func(t *testing.T, at int, patch []byte) {
+		damaged := []byte(text)
+		copy(damaged[uint(at)%uint(len(damaged)):], patch)
+		_, _ = tryRead(t, input(string(damaged)), ingest.Options{})
+	})
+}
