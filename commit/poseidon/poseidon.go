@@ -10,6 +10,7 @@
 package poseidon
 
 //go:generate go run -C _asm ./constants ../constants.go
+//go:generate go run -C _asm ./kernel -out ../kernel_amd64.s -pkg poseidon
 
 // An Element is a big-endian number. Inputs are taken modulo the field's prime,
 // so a SHA-256 digest will do as it is. Results are below the prime.

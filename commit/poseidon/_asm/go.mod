@@ -2,7 +2,10 @@ module trailctl/commit/poseidon/_asm
 
 go 1.26.8
 
+require github.com/mmcloughlin/avo v0.6.0
+
 require (
-	github.com/mmcloughlin/avo v0.6.0
-	golang.org/x/tools v0.52.0
+	golang.org/x/mod v0.42.0 // indirect
+	golang.org/x/sync v0.24.0 // indirect
+	golang.org/x/tools v0.52.0 // indirect
 )
