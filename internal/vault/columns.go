@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/zstd"
 
 	"trailctl/ingest"
 	"trailctl/internal/trail"
@@ -72,6 +73,8 @@ func setOrigins(c *call, v parquet.Value) {
 	c.Hints.TimeBorrowed, c.Hints.ResultBorrowed = bits&(1<<4) != 0, bits&(1<<5) != 0
 }
 
+var quickZstd = &zstd.Codec{Level: zstd.SpeedFastest}
+
 // label is text with few distinct values.
 func label(name string, field func(*call) *string) column {
 	c := text(name, field)
@@ -80,7 +83,7 @@ func label(name string, field func(*call) *string) column {
 }
 
 func text(name string, field func(*call) *string) column {
-	return column{name, parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.String(), &parquet.Plain), &parquet.Zstd)),
+	return column{name, parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.String(), &parquet.Plain), quickZstd)),
 		func(c *call) parquet.Value {
 			if *field(c) == "" {
 				return parquet.NullValue()
