@@ -82,6 +82,7 @@ func containers(events []string) map[string]string {
 		"Splunk json_cols":               `{"fields":["_time","_raw"],"columns":[[null],[` + each(events, ",", quote) + `]]}`,
 		"Splunk CSV":                     csv(","),
 		"Splunk CSV/semicolons":          "sep=;\n" + csv(";"),
+		"Splunk CSV/CR line endings":     strings.ReplaceAll(csv(","), "\n", "\r"),
 		"Splunk CSV/tabs":                csv("\t"),
 		"Splunk CSV/title, empty rows":   "\nMCP calls, August\n,,\n" + strings.ReplaceAll(csv(","), "1\n", "1\n,,\n\n"),
 		"Splunk CSV/upper case":          strings.Replace(csv(","), "_raw", "_RAW", 1),
@@ -164,7 +165,7 @@ func TestEveryContainerAcrossManyBuffers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			got := read(t, text)
 			same(t, slices.Equal(got.records(), want.records()), true)
-			same(t, got.Read.SHA256, sha256.Sum256([]byte(text[:got.Read.Bytes])))
+			same(t, got.Read.SHA256, sha256.Sum256([]byte(strings.ReplaceAll(text, "\r", "\n")[:got.Read.Bytes])))
 		})
 	}
 }
@@ -174,7 +175,12 @@ func TestCutAtEveryByte(t *testing.T) {
 	events := []string{`{"tool":"a"}`, `{"tool":"b","args":[{}]}`}
 	want := read(t, lines(events...)).records()
 	all := containers(events)
-	for _, name := range []string{"JSON Lines", "JSON/pretty", "JSON array", "Splunk results", "Splunk CSV", "Splunk XML", "Splunk HEC"} {
+	all["CSV with _raw last"] = "_time,_raw\n" + each(events, "\n", func(e string) string { return noon + "," + cell(e) })
+	// A file that ends where its format allows it to end cannot be known to be cut.
+	for name, ends := range map[string][]string{
+		"JSON Lines": {"}"}, "JSON/pretty": {"\n}"}, "Splunk HEC": {"}}"}, "JSON array": nil, "Splunk results": nil,
+		"Splunk CSV": {`}",`, ",1"}, "CSV with _raw last": {`}"`}, "Splunk XML": {"</results>"},
+	} {
 		text := all[name]
 		for n := strings.Index(text, "tool"); n < len(text); n++ {
 			got := read(t, text[:n])
@@ -183,9 +189,7 @@ func TestCutAtEveryByte(t *testing.T) {
 					t.Fatalf("%s cut to %q gives %+v", name, text[:n], r)
 				}
 			}
-			between := strings.HasSuffix(strings.TrimSpace(text[:n]), map[string]string{"Splunk CSV": ",1", "Splunk XML": "</results>"}[name]) &&
-				(strings.HasPrefix(name, "Splunk CSV") || strings.HasPrefix(name, "Splunk XML") || strings.HasSuffix(strings.TrimSpace(text[:n]), "}"))
-			if len(got.calls) < len(want) && got.Whole() && !between {
+			if got.Whole() && !slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(strings.TrimSpace(text[:n]), end) }) {
 				t.Errorf("%s cut to %q counts as whole", name, text[:n])
 			}
 		}
@@ -280,11 +284,15 @@ func FuzzRead(f *testing.F) {
 		if err != nil || bytes.HasPrefix(text, []byte("PAR1")) {
 			return
 		}
-		if !strings.Contains(got.Format, ",") {
+		if !strings.Contains(got.Format, ",") && !bytes.Contains(text, []byte("\r")) {
 			same(t, got.Read.SHA256, sha256.Sum256(text[:got.Read.Bytes]))
 		}
 		if len(got.calls) > 0 {
 			sameAfterParquet(t, got, ingest.Options{})
 		}
 	})
+}
+
+func TestAnExportWithoutItsEvents(t *testing.T) {
+	says(t, []string{read(t, "_time,host\n1787745600,h\n").Unrecognised}, "the rows have no _raw")
 }

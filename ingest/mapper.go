@@ -51,6 +51,7 @@ type mapper struct {
 
 	out       *chunk
 	reread    bool
+	paired    bool // the last chunk was mostly halves, so the next will be
 	eventHash Hash // of the current event, once it is needed
 }
 
@@ -63,10 +64,16 @@ func newMapper(r *rules, seed maphash.Seed) *mapper {
 // pieces maps a chunk. The events that start before the offset reread were read by an earlier run.
 func (m *mapper) pieces(out *chunk, pieces []container.Piece, reread int64) {
 	m.out, m.opener.Notes = out, container.Notes{}
+	if m.paired {
+		out.halves = make([]half, 0, len(pieces))
+	} else {
+		out.Calls = make([]Call, 0, len(pieces))
+	}
 	for _, p := range pieces {
 		m.reread = p.Offset < reread
 		m.opener.Open(p)
 	}
+	m.paired = len(out.halves) > len(out.Calls)
 	out.notes = m.opener.Notes
 }
 

@@ -78,6 +78,7 @@ func (p *pairer) add(out *Batch, block []*half) {
 			p.match(p.gather(h))
 		}
 	}
+	out.Calls = slices.Grow(out.Calls, len(block)/2)
 	// What must wait is copied, so as not to hold on to its whole block.
 	for _, h := range block {
 		if h.settled {

@@ -50,7 +50,7 @@ func TestOddLinesHideNothing(t *testing.T) {
 		`{"tool":"t",`:                                                      "t!",
 		`{"tool":"t","args":"\`:                                             "t!",
 		`{"tool":"t","args":NaN}`:                                           "t!",
-		`{`:                                                                 "!",
+		`{x`:                                                                "!",
 		`ool":"t","actor":"a"}`:                                             "!",
 		"_time,_raw":                                                        "-",
 		"<results preview='1'>":                                             "-",

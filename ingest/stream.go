@@ -81,7 +81,23 @@ func openContent(stored *meter) (*content, error) {
 	if c.startsWith("\xff\xfe") || c.startsWith("\xfe\xff") {
 		c.wrap("UTF-16", unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(c.Reader))
 	}
+	if start, _ := c.Peek(4096); bytes.Contains(bytes.TrimRight(start, "\r"), []byte("\r")) && !bytes.Contains(start, []byte("\n")) && bytes.IndexByte(start, 0) < 0 {
+		c.Reader = bufio.NewReader(macLines{c.Reader})
+	}
 	return c, nil
+}
+
+// macLines reads text whose lines end with CR alone, as Excel for Mac can save it.
+type macLines struct{ r io.Reader }
+
+func (m macLines) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	for i, c := range p[:n] {
+		if c == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
 }
 
 // An inflater bounds a decompressor, and keeps what came before a cut.

@@ -32,7 +32,12 @@ func (s sample) describe(columns []string) string {
 		}
 	}
 	seen := "they have the keys "
+	if slices.Contains(columns, "_time") && !slices.Contains(columns, "_raw") {
+		seen = "the export has no _raw, which holds the event; " + seen
+	}
 	switch {
+	case len(paths) == 0 && len(columns) > 0 && !slices.Contains(columns, "_raw"):
+		return fmt.Sprintf("the rows have no _raw, which holds the event, only %.900s; export _raw too, as in docs/splunk.md", strings.Join(columns, ", "))
 	case len(paths) == 0 && len(columns) > 0:
 		seen, paths = "they are text, in rows with the columns ", columns
 	case len(paths) == 0 && binary:

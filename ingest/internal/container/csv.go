@@ -122,7 +122,7 @@ func (s *splitter) csv(t *table) {
 		if here := s.offset + int64(s.pos); here >= singly && bytes.Count(s.rest()[:n], []byte(`"`))%2 == 1 {
 			var how ending
 			n, how = s.measure(func(b []byte, _ int, atEnd bool) (int, ending) { return recordEnd(b, byte(t.comma), atEnd) })
-			if how == open && !t.startsRecord(s.rest()[line:]) {
+			if next, _, _ := bytes.Cut(s.rest()[line:], []byte("\n")); how == open && !t.isWhole(next) {
 				s.cutOff(halfWritten)
 				return
 			}
@@ -131,7 +131,7 @@ func (s *splitter) csv(t *table) {
 			}
 		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 {
 			return
-		} else if !ended && !t.startsRecord(s.rest()) {
+		} else if !ended && !t.isWhole(s.rest()) {
 			s.cutOff(halfWritten)
 			return
 		}
@@ -139,11 +139,18 @@ func (s *splitter) csv(t *table) {
 	}
 }
 
-// startsRecord reports whether b's first line is a record with all its cells.
-func (t *table) startsRecord(b []byte) bool {
-	line, _, _ := bytes.Cut(b, []byte("\n"))
+// isWhole reports whether a line has all its cells, and no JSON left open in the
+// last: a cut between two doubled quotes looks like the end of a cell.
+func (t *table) isWhole(line []byte) bool {
 	cells, err := new(csvParser).parse(line, t.comma)
-	return err == nil && len(cells) >= len(t.columns)
+	if err != nil || len(cells) < len(t.columns) {
+		return false
+	}
+	if cells[len(cells)-1] == "" && t.columns[len(t.columns)-1] == "_raw" {
+		return false
+	}
+	_, how := entryEnd([]byte(cells[len(cells)-1]), 0, true)
+	return how != open
 }
 
 // recordEnd finds the end of a record that has line breaks inside quotes.

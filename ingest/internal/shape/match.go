@@ -152,7 +152,7 @@ func (found Match) Outcome() string {
 }
 
 func outcomeOf(word []byte) string {
-	if len(word) == 0 {
+	if word = bytes.Trim(word, " ."); len(word) == 0 {
 		return ""
 	}
 	if status, _, _ := bytes.Cut(word, []byte(" ")); len(status) == 3 && status[1]-'0' <= 9 && status[2]-'0' <= 9 {

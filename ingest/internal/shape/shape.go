@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -136,6 +137,15 @@ var builtin []byte
 
 // Compile builds the set of a user's shapes files, then the built-in shapes.
 func Compile(files []string, mappings []Mapping) (*Set, error) {
+	if len(files)+len(mappings) == 0 {
+		return builtinSet()
+	}
+	return compileSet(files, mappings)
+}
+
+var builtinSet = sync.OnceValues(func() (*Set, error) { return compileSet(nil, nil) })
+
+func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
 	s.attributes = s.slot("attributes")
 	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
