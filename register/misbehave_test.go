@@ -54,45 +54,42 @@ func faults() map[string]registrytest.Hook {
 	}
 }
 
-func TestPassingFaultsAreRetried(t *testing.T) {
+// withEachFault runs test on a vault with one run of three calls to send.
+func withEachFault(t *testing.T, test func(*fixture, registrytest.Hook)) {
 	for name, fault := range faults() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
 			f.store(3)
 			f.options.SetTimeout(time.Second)
-			f.options.SetPatience(time.Minute)
-			var n atomic.Int64
-			f.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				switch n.Add(1) {
-				case 3, 7: // the checkpoint's write, and a call's
-					fault(w, r, next)
-				default:
-					next.ServeHTTP(w, r)
-				}
-			})
-			f.run(counts{checkpoints: 1, calls: 3}, "")
-			if f.held() != 3 || len(f.posted()) < 6 {
-				t.Errorf("%d held after %d writes", f.held(), len(f.posted()))
-			}
+			test(f, fault)
 		})
 	}
 }
 
+func TestPassingFaultsAreRetried(t *testing.T) {
+	withEachFault(t, func(f *fixture, fault registrytest.Hook) {
+		var writes atomic.Int64
+		f.interceptWrites(func(lemma.Registration) bool {
+			n := writes.Add(1)
+			return n == 1 || n == 4 // the checkpoint's, and a call's
+		}, fault)
+		f.options.SetPatience(time.Minute)
+		f.run(counts{checkpoints: 1, calls: 3}, "")
+		if f.held() != 3 || len(f.posted()) < 6 {
+			f.Errorf("%d held after %d writes", f.held(), len(f.posted()))
+		}
+	})
+}
+
 func TestLastingFaultsLeaveEverythingPending(t *testing.T) {
-	for name, fault := range faults() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			f.store(3)
-			f.options.SetTimeout(time.Second)
-			f.interceptWrites(isCall, fault)
-			f.run(counts{checkpoints: 1, pendingCalls: 3}, "could not be reached")
-			f.store(0)
-			f.interceptWrites(always, fault)
-			f.run(counts{pendingCheckpoints: 1, pendingCalls: 3}, "checkpoint 2 was not registered")
-		})
-	}
+	withEachFault(t, func(f *fixture, fault registrytest.Hook) {
+		f.interceptWrites(isCall, fault)
+		f.run(counts{checkpoints: 1, pendingCalls: 3}, "could not be reached")
+		f.store(0)
+		f.interceptWrites(always, fault)
+		f.run(counts{pendingCheckpoints: 1, pendingCalls: 3}, "checkpoint 2 was not registered")
+	})
 }
 
 func TestRetryAfterHoldsBackEveryRequest(t *testing.T) {
