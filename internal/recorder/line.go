@@ -12,6 +12,9 @@ import (
 	"trailctl/ingest"
 )
 
+// unnamed stands in for a tool's name, without which a line would not be read as a call.
+const unnamed = "(unnamed)"
+
 // A line is a JSON object being appended to. It is built by hand because an
 // encoder would respell the arguments, which are kept byte for byte.
 type line []byte
@@ -66,12 +69,14 @@ func (l line) content(name string, m message, parts func(line, gjson.Result) lin
 
 func (l line) call(c *call, o Options, session string) line {
 	tool := member(member(gjson.Parse(c.request.outline), "params"), "name")
-	l = l.begin(c.start, o.Server).raw("tool", "")
-	l, _ = jsontext.AppendQuote(l, fmt.Sprintf("%.*s", outlineString, tool.Str))
-	l = l.text("actor", o.Actor)
+	name := tool.Str
+	if name == "" || len(name) > outlineString {
+		name = unnamed
+	}
+	l = l.begin(c.start, o.Server).text("tool", name).text("actor", o.Actor)
 	l = l.content("request", c.request, func(l line, request gjson.Result) line {
 		params := member(request, "params")
-		if tool.Str == "" || len(tool.Str) > outlineString {
+		if name == unnamed {
 			l = l.text("toolText", member(params, "name").Raw)
 		}
 		return l.value("args", member(params, "arguments").Raw, c.request.depth)

@@ -54,7 +54,7 @@ func TestConversations(t *testing.T) {
 			[]string{`"tool":"t","result":{"isError":true},"outcome":"error","id":1`}},
 		"no params, protocol error": {
 			[]string{`>{"id":1,"method":"tools/call"}`, `<{"id":1,"error":{"code":-32602}}`},
-			[]string{`"tool":"","error":{"code":-32602},"outcome":"error","id":1`}},
+			[]string{`"tool":"(unnamed)","error":{"code":-32602},"outcome":"error","id":1`}},
 		"cancelled, then answered": {
 			[]string{">" + request("1", "1"), `>{"method":"notifications/cancelled","params":{"requestId":1}}`, "<" + response("1", "{}")},
 			[]string{`"tool":"t","args":1,"outcome":"unknown","ended":"cancelled","id":1`}},
