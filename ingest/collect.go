@@ -37,6 +37,9 @@ func newCollector(in Input, emit func(Batch) error) *collector {
 }
 
 func (c *collector) add(next *chunk) error {
+	if next.err != nil {
+		return fmt.Errorf("%s: %w", container.Place(c.in.Name, next.line), next.err)
+	}
 	if next.files != nil {
 		var repeated int64
 		next.Calls, repeated = c.overlap.drop(next.Calls, next.files)

@@ -10,6 +10,8 @@ import (
 const (
 	// MaxEventSize is the most bytes of one event, with the row or envelope around it.
 	MaxEventSize = container.MaxEventSize
+	// MaxFields is the most columns of a row.
+	MaxFields = container.MaxFields
 	// MaxExpansion is how many times its size a compressed input may grow, beyond MaxEventSize.
 	MaxExpansion = 200
 	// MaxWindow is the most bytes of history that a zstd input may ask for.

@@ -18,12 +18,16 @@ import (
 
 var errTooManyCalls = fmt.Errorf("it holds more than the limit of %d calls", MaxCallsPerEvent)
 
+const maxChunkEvents = 4096
+
 // A chunk is what a stretch of the input gave.
 type chunk struct {
 	Batch
 	halves []half
 	size   int   // of the text that its events point into
 	read   int64 // how much of the stored input had been read
+	err    error // a limit that was passed at line
+	line   int64
 
 	notes   container.Notes
 	shapes  []string
@@ -50,6 +54,7 @@ type mapper struct {
 	names   map[string]string // so that a name that recurs is one string
 
 	out       *chunk
+	send      func(*chunk) error
 	reread    bool
 	paired    bool // the last chunk was mostly halves, so the next will be
 	eventHash Hash // of the current event, once it is needed
@@ -62,19 +67,27 @@ func newMapper(r *rules, seed maphash.Seed) *mapper {
 }
 
 // pieces maps a chunk. The events that start before the offset reread were read by an earlier run.
-func (m *mapper) pieces(out *chunk, pieces []container.Piece, reread int64) {
-	m.out, m.opener.Notes = out, container.Notes{}
+func (m *mapper) pieces(pieces []container.Piece, reread int64) {
 	if m.paired {
-		out.halves = make([]half, 0, len(pieces))
+		m.out.halves = make([]half, 0, len(pieces))
 	} else {
-		out.Calls = make([]Call, 0, len(pieces))
+		m.out.Calls = make([]Call, 0, len(pieces))
 	}
 	for _, p := range pieces {
 		m.reread = p.Offset < reread
-		m.opener.Open(p)
+		if m.opener.Open(p); m.opener.Err != nil {
+			m.out.err, m.out.line = m.opener.Err, p.Line
+			break
+		}
 	}
-	m.paired = len(out.halves) > len(out.Calls)
-	out.notes = m.opener.Notes
+	m.paired = len(m.out.halves) > len(m.out.Calls)
+}
+
+// flush hands over the chunk so far.
+func (m *mapper) flush() {
+	out := m.out
+	out.notes, m.out, m.opener.Notes = m.opener.Notes, &chunk{read: out.read}, container.Notes{}
+	m.opener.Err = cmp.Or(m.opener.Err, m.send(out))
 }
 
 func (m *mapper) match(e *container.Entry) (matches []shape.Match, unreadable error) {
@@ -91,6 +104,9 @@ func (m *mapper) match(e *container.Entry) (matches []shape.Match, unreadable er
 }
 
 func (m *mapper) visit(e *container.Entry) bool {
+	if m.out.events >= maxChunkEvents { // one piece can hold millions
+		m.flush()
+	}
 	matches, unreadable := m.match(e)
 	switch {
 	case unreadable != nil:

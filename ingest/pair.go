@@ -258,7 +258,7 @@ func (p *pairer) release() {
 func (p *pairer) finish() {
 	const maxSkew = 2000 // milliseconds
 	for _, h := range p.waiting {
-		if h.gone || p.latest[h.key] != h {
+		if p.latest[h.key] != h {
 			continue
 		}
 		group := p.gather(h)

@@ -76,8 +76,8 @@ func (r *reading) parquetFile(stored io.ReaderAt, size, storedSize int64, reread
 	submit := func() error {
 		batch, size := calls, int(pending)
 		calls, pending = nil, 0
-		return r.submit(size, int64(float64(storedSize)*float64(row)/float64(max(file.NumRows(), row, 1))), func(m *mapper, out *chunk) {
-			m.savedCalls(out, batch, header.Files != 1)
+		return r.submit(size, int64(float64(storedSize)*float64(row)/float64(max(file.NumRows(), row, 1))), func(m *mapper) {
+			m.savedCalls(batch, header.Files != 1)
 		})
 	}
 	for i, group := range file.RowGroups() {
@@ -228,8 +228,8 @@ func (setters columnSetters) call(values parquet.Row, row int64, reread bool) (c
 
 // savedCalls maps the rows' events afresh. Of a row's other columns it believes
 // only what the events cannot say.
-func (m *mapper) savedCalls(out *chunk, rows []savedCall, severalFiles bool) {
-	m.out, m.opener.Notes = out, container.Notes{}
+func (m *mapper) savedCalls(rows []savedCall, severalFiles bool) {
+	out := m.out
 	for i := range rows {
 		saved := &rows[i]
 		var c Call
@@ -255,7 +255,6 @@ func (m *mapper) savedCalls(out *chunk, rows []savedCall, severalFiles bool) {
 			out.files = append(out.files, saved.file)
 		}
 	}
-	out.notes = m.opener.Notes
 }
 
 // savedEvent makes the call that one of a row's events is by itself.

@@ -65,18 +65,42 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 		close(r.ordered)
 	}()
 	c := newCollector(in, emit)
-	for {
-		j, err := r.next()
-		if err != nil {
-			return Source{}, err
+	err = drain(ctx, r.ordered, func(j *job) error {
+		defer r.room.Release(j.weight)
+		return drain(ctx, j.chunks, c.add)
+	})
+	if err != nil {
+		return Source{}, err
+	}
+	if r.err != nil {
+		return Source{}, r.err
+	}
+	return c.finish(r.source, r.notes)
+}
+
+// drain uses each value of a channel until it is closed.
+func drain[T any](ctx context.Context, values <-chan T, use func(T) error) error {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case value, ok := <-values:
+			if !ok {
+				return ctx.Err()
+			}
+			if err := use(value); err != nil {
+				return err
+			}
 		}
-		if j == nil {
-			return c.finish(r.source, r.notes)
-		}
-		if err := c.add(&j.chunk); err != nil {
-			return Source{}, err
-		}
-		r.room.Release(j.weight)
+	}
+	return ctx.Err()
+}
+
+func send[T any](ctx context.Context, values chan<- T, value T) error {
+	select {
+	case values <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -102,63 +126,37 @@ type reading struct {
 }
 
 type job struct {
-	chunk
 	rules  *rules
-	run    func(*mapper, *chunk)
+	run    func(*mapper)
+	first  *chunk
 	weight int64
-	done   chan struct{}
+	chunks chan *chunk
 }
 
 func (r *reading) work() {
 	var m *mapper
-	for {
-		select {
-		case <-r.ctx.Done():
-			return
-		case j, ok := <-r.todo:
-			if !ok {
-				return
-			}
-			if m == nil {
-				m = newMapper(j.rules, r.seed)
-			}
-			j.run(m, &j.chunk)
-			close(j.done)
+	_ = drain(r.ctx, r.todo, func(j *job) error { // Read reports a cancellation
+		if m == nil {
+			m = newMapper(j.rules, r.seed)
 		}
-	}
+		m.out, m.send = j.first, func(c *chunk) error { return send(r.ctx, j.chunks, c) }
+		j.run(m)
+		m.flush()
+		close(j.chunks)
+		if j.weight > blockBytes {
+			m = nil // with the buffers that a large event left
+		}
+		return nil
+	})
 }
 
 // submit queues a job that holds size bytes, when read bytes of the input have been read.
-func (r *reading) submit(size int, read int64, run func(*mapper, *chunk)) error {
-	j := &job{chunk: chunk{size: size, read: read}, rules: r.rules, run: run, weight: min(int64(size), maxInFlight), done: make(chan struct{})}
+func (r *reading) submit(size int, read int64, run func(*mapper)) error {
+	j := &job{rules: r.rules, run: run, first: &chunk{size: size, read: read}, weight: min(int64(size), maxInFlight), chunks: make(chan *chunk, 1)}
 	if err := r.room.Acquire(r.ctx, j.weight); err != nil {
 		return err
 	}
-	for _, queue := range []chan *job{r.ordered, r.todo} {
-		select {
-		case queue <- j:
-		case <-r.ctx.Done():
-			return r.ctx.Err()
-		}
-	}
-	return nil
-}
-
-// next waits for the next job to be done. It returns nil at the end.
-func (r *reading) next() (*job, error) {
-	select {
-	case j, ok := <-r.ordered:
-		if !ok {
-			return nil, cmp.Or(r.ctx.Err(), r.err)
-		}
-		select {
-		case <-j.done:
-			return j, r.ctx.Err()
-		case <-r.ctx.Done():
-		}
-	case <-r.ctx.Done():
-	}
-	return nil, r.ctx.Err()
+	return cmp.Or(send(r.ctx, r.ordered, j), send(r.ctx, r.todo, j))
 }
 
 func (r *reading) split() error {
@@ -215,7 +213,7 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 		for _, p := range pieces {
 			size += len(p.Text)
 		}
-		return r.submit(size, meter.bytes, func(m *mapper, out *chunk) { m.pieces(out, pieces, reread) })
+		return r.submit(size, meter.bytes, func(m *mapper) { m.pieces(pieces, reread) })
 	})
 	if err != nil {
 		return summary.Line, err

@@ -145,6 +145,7 @@ func TestLimits(t *testing.T) {
 	refused(t, ingest.Input{Name: "log", Reader: io.MultiReader(strings.NewReader(lines(plain("a"))), endless('x'))}, ingest.Options{},
 		"log: line 2: an event is larger than the limit of 64 MiB")
 	refused(t, input(strings.Repeat(gzipped(strings.Repeat(" ", 1<<20)), 2000)), ingest.Options{}, "limit of 200 times its size")
+	refused(t, input("_time,_raw\n"+strings.Repeat("a,", ingest.MaxFields)+"\n"), ingest.Options{}, "line 2: a row has more than the limit of 10000 fields")
 
 	for want, event := range map[string]string{
 		"limit of 10000 levels": `{"tool":"t","args":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + `}`,
@@ -154,6 +155,15 @@ func TestLimits(t *testing.T) {
 		same(t, got.tools(), []string{"t!", "b"})
 		says(t, got.Incomplete, want)
 	}
+}
+
+func TestOneRowOfManyEventsComesInBoundedBatches(t *testing.T) {
+	source, err := ingest.Read(t.Context(), input(splunkRow(strings.Repeat(`{"tool":1}`, 50_000), noon)), ingest.Options{}, func(b ingest.Batch) error {
+		same(t, len(b.Calls) <= 10_000, true)
+		return nil
+	})
+	same(t, err, nil)
+	same(t, source.Calls, 50_000)
 }
 
 func TestFailuresStopRead(t *testing.T) {

@@ -21,6 +21,11 @@ const MaxEventSize = 64 << 20
 // ErrTooLarge reports an entry past MaxEventSize.
 var ErrTooLarge = fmt.Errorf("an event is larger than the limit of %d MiB", MaxEventSize>>20)
 
+// MaxFields is the most fields that the containers around an event may have.
+const MaxFields = 10_000
+
+var errTooWide = fmt.Errorf("a row has more than the limit of %d fields", MaxFields)
+
 // A Piece is a stretch of the stream that can be opened by itself.
 type Piece struct {
 	Text   []byte

@@ -20,6 +20,9 @@ type csvParser struct {
 }
 
 func (p *csvParser) parse(record []byte, comma rune) ([]string, error) {
+	if len(record) > MaxFields && countCells(record, byte(comma)) > MaxFields {
+		return nil, errTooWide
+	}
 	if p.reader == nil {
 		p.buffer = bufio.NewReader(nil)
 		p.reader = csv.NewReader(p.buffer)
@@ -29,6 +32,17 @@ func (p *csvParser) parse(record []byte, comma rune) ([]string, error) {
 	p.buffer.Reset(&p.text)
 	p.reader.Comma, p.reader.TrimLeadingSpace = comma, comma != '\t'
 	return p.reader.Read()
+}
+
+func countCells(record []byte, comma byte) int {
+	cells, quoted := 1, false
+	for part := range bytes.SplitSeq(record, []byte(`"`)) {
+		if !quoted {
+			cells += bytes.Count(part, []byte{comma})
+		}
+		quoted = !quoted
+	}
+	return cells
 }
 
 // findHeader looks for a CSV header in the first lines, and returns where it
@@ -184,6 +198,9 @@ func (o *Opener) csvRow(record []byte, t *table) error {
 		return nil
 	}
 	cells, err := o.csv.parse(record, t.comma)
+	if errors.Is(err, errTooWide) {
+		o.fail(err)
+	}
 	if err != nil {
 		return errBadCSV
 	}
@@ -200,21 +217,21 @@ func (o *Opener) csvRow(record []byte, t *table) error {
 		switch {
 		case cell == "":
 		case i >= len(t.columns) || t.columns[i] == "":
-			o.around = append(o.around, Field{name: t.column(i), text: keep(cell)})
+			o.push(Field{name: t.column(i), text: keep(cell)})
 		case t.columns[i] == "_raw":
-			o.around = append(o.around, Field{name: rawField, text: keep(cell)})
+			o.push(Field{name: rawField, text: keep(cell)})
 		case !strings.HasPrefix(t.columns[i], "__mv_"):
 			// Splunk's exporttool writes source::NAME.
 			if rest, ok := strings.CutPrefix(cell, t.columns[i]); ok && strings.HasPrefix(rest, "::") {
 				cell = rest[2:]
 			}
-			o.around = append(o.around, Field{name: keep(t.columns[i]), text: keep(strings.TrimSpace(cell))})
+			o.push(Field{name: keep(t.columns[i]), text: keep(strings.TrimSpace(cell))})
 		}
 	}
 	for i, cell := range cells[:min(len(cells), len(t.columns))] {
 		if name, ok := strings.CutPrefix(t.columns[i], "__mv_"); ok && cell != "" {
 			o.around = slices.DeleteFunc(o.around, func(f Field) bool { return string(f.name) == name })
-			o.around = append(o.around, Field{name: keep(name), list: multivalue(cell)})
+			o.push(Field{name: keep(name), list: multivalue(cell)})
 		}
 	}
 	o.isFinal(false)

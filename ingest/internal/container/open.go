@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 
 	"trailctl/ingest/internal/jsontree"
@@ -17,6 +18,8 @@ type Opener struct {
 	// Visit gets each event. Its result matters only for a Tentative entry, which it declines with false.
 	Visit func(*Entry) bool
 	Notes Notes
+	// Err is the first limit that was passed. No event is visited after it.
+	Err error
 
 	line   int64
 	around Fields
@@ -61,7 +64,15 @@ func (o *Opener) Event(raw []byte, line int64, time []byte) Entry {
 	return e
 }
 
+func (o *Opener) fail(err error) { o.Err = cmp.Or(o.Err, err) }
+
 func (o *Opener) visit(e Entry) bool {
+	if len(e.Raw) > MaxEventSize { // a row can grow as it is written as JSON
+		o.fail(ErrTooLarge)
+	}
+	if o.Err != nil {
+		return true
+	}
 	if o.Notes.Format == "" {
 		switch {
 		case !e.JSON.Exists():

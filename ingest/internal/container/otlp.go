@@ -22,7 +22,7 @@ func (o *Opener) otlp(v jsontree.Value) bool {
 		for resource := range signal.Children() {
 			from := len(o.around)
 			for attribute := range resource.Get("resource").Get("attributes").Children() {
-				o.around = append(o.around, Field{name: attribute.Get("key").Text(), json: attribute.Get("value").Get("stringValue")})
+				o.push(Field{name: attribute.Get("key").Text(), json: attribute.Get("value").Get("stringValue")})
 			}
 			for scope := range resource.Get(scopes).Children() {
 				for record := range scope.Get(records).Children() {
@@ -44,7 +44,7 @@ func (o *Opener) otlpRecord(record jsontree.Value) {
 	from := len(o.around)
 	for _, name := range []string{"observedTimeUnixNano", "timeUnixNano"} {
 		if at := record.Get(name); string(at.Text()) != "0" {
-			o.around = append(o.around, Field{name: timeField, json: at})
+			o.push(Field{name: timeField, json: at})
 		}
 	}
 	payload := record.Get("body").Get("stringValue").Text()

@@ -82,11 +82,19 @@ func (t *table) column(i int) []byte {
 	return strconv.AppendInt([]byte("column"), int64(i+1), 10)
 }
 
+func (o *Opener) push(f Field) {
+	if len(o.around) == MaxFields {
+		o.fail(errTooWide)
+		return
+	}
+	o.around = append(o.around, f)
+}
+
 // pushMembers adds an object's members to the fields around, and returns where they start.
 func (o *Opener) pushMembers(object jsontree.Value) (from int) {
 	from = len(o.around)
 	for member := range object.Children() {
-		o.around = append(o.around, Field{name: member.Key(), json: member})
+		o.push(Field{name: member.Key(), json: member})
 	}
 	return from
 }

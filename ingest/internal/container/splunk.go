@@ -50,7 +50,10 @@ func rowsStart(b []byte) (start int) {
 		}
 		n := bytes.IndexAny(b[value:], ",}\n")
 		if bytes.IndexByte([]byte(`{["`), b[value]) >= 0 {
-			n, _ = valueEnd(b[value:], -1, false)
+			var how ending
+			if n, how = valueEnd(b[value:], 0, false); how != closed {
+				break
+			}
 		}
 		if n < 0 {
 			break
@@ -187,7 +190,7 @@ func (o *Opener) splunkResults(v jsontree.Value) bool {
 		if o.isFinal(t.preview) {
 			from := len(o.around)
 			for _, i := range live {
-				o.around = append(o.around, Field{name: t.column(i), json: columns[i][r]})
+				o.push(Field{name: t.column(i), json: columns[i][r]})
 			}
 			o.row(from, false)
 		}
@@ -215,7 +218,7 @@ func (o *Opener) jsonRow(row jsontree.Value, t *table) {
 	}
 	from := len(o.around)
 	for cell := range row.Children() {
-		o.around = append(o.around, Field{name: t.column(len(o.around) - from), json: cell})
+		o.push(Field{name: t.column(len(o.around) - from), json: cell})
 	}
 	o.row(from, false)
 }
@@ -263,11 +266,11 @@ func (o *Opener) hec(v jsontree.Value) bool {
 		switch name := member.Key(); string(name) {
 		case "fields":
 		case "time":
-			o.around = append(o.around, Field{name: timeField, json: member})
+			o.push(Field{name: timeField, json: member})
 		case "event":
-			o.around = append(o.around, Field{name: rawField, json: member})
+			o.push(Field{name: rawField, json: member})
 		default:
-			o.around = append(o.around, Field{name: name, json: member})
+			o.push(Field{name: name, json: member})
 		}
 	}
 	o.row(from, false)
@@ -284,7 +287,8 @@ func (o *Opener) dockerLine(v jsontree.Value) bool {
 	}
 	o.Notes.found("Docker log")
 	from := len(o.around)
-	o.around = append(o.around, Field{name: timeField, json: v.Get("time")}, Field{name: rawField, json: v.Get("log")})
+	o.push(Field{name: timeField, json: v.Get("time")})
+	o.push(Field{name: rawField, json: v.Get("log")})
 	o.row(from, false)
 	return true
 }

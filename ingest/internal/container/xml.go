@@ -49,10 +49,7 @@ func (s *splitter) xml() {
 		case startsTag(tag, "/results"):
 			inside = false
 		case startsTag(tag, "result") && !empty:
-			if n, ok = s.find(n, "</result>"); ok {
-				if next := bytes.Index(s.rest()[1:n], []byte("<result ")); next >= 0 {
-					n = next + 1 // this one lost its end
-				}
+			if n, ok = s.resultEnd(n); ok {
 				s.take(n, t)
 				continue
 			}
@@ -69,6 +66,23 @@ func (s *splitter) xml() {
 	}
 	if inside {
 		s.cutOff("before the end of its XML results")
+	}
+}
+
+// resultEnd finds a result's end tag, or the next result if this one lost it.
+func (s *splitter) resultEnd(n int) (int, bool) {
+	for {
+		var ok bool
+		if n, ok = s.find(n, "result"); !ok {
+			return n, false
+		}
+		b := s.peek(n + 1)
+		if open := n - len("<result"); startsTag(b[open:], "result") {
+			return open, true
+		}
+		if startsTag(b[n-len("</result"):], "/result") {
+			return n + 1, true
+		}
 	}
 }
 
@@ -89,7 +103,7 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 	inValue := false
 	for {
 		token, err := decoder.RawToken()
-		if err == io.EOF && !inValue {
+		if err == io.EOF && !inValue && bytes.HasSuffix(element, []byte("</result>")) {
 			break
 		}
 		if err != nil {
@@ -103,7 +117,7 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 			}
 			for _, attr := range token.Attr {
 				if token.Name.Local == "field" && attr.Name.Local == "k" {
-					o.around = append(o.around, Field{name: []byte(attr.Value)})
+					o.push(Field{name: []byte(attr.Value)})
 				}
 				if attr.Name.Local == "trunc" && attr.Value != "0" && !t.preview {
 					o.Notes.Incomplete.Addf(o.line, "Splunk truncated this event for the export; export again with max_lines=0")

@@ -186,10 +186,14 @@ func (m *Matcher) decoded(v jsontree.Value) jsontree.Value {
 	if v.Kind() != jsontree.String || v.Raw()[1] != '{' && v.Raw()[1] != '[' {
 		return v
 	}
-	for _, known := range m.inner {
+	const remembered, most = 8, 8 * MaxParts // so that a long list of strings costs little
+	for _, known := range m.inner[max(0, len(m.inner)-remembered):] {
 		if known.text == v {
 			return known.value
 		}
+	}
+	if len(m.inner) == most {
+		return v
 	}
 	if len(m.inner) == len(m.innerTrees) {
 		m.innerTrees = append(m.innerTrees, new(jsontree.Tree))
