@@ -107,12 +107,12 @@ func (r *run) add(f *finding) {
 func (r *run) entry() entry {
 	e := entry{verdict: r.first[0].Verdict, time: r.from.String(), prose: count(r.length, "call"), remark: clip(r.first[0].Note, 500)}
 	if r.from.Valid {
-		e.prose += fmt.Sprintf(" between %s and %s", r.from, r.to)
+		e.prose += fmt.Sprintf(", %s to %s", r.from, r.to)
 	}
 	if len(r.servers) > listedServers {
-		e.prose += " on several servers"
+		e.prose += ", on several servers"
 	} else if len(r.servers) > 0 {
-		e.prose += " on " + clip(strings.Join(r.servers, ", "), 100)
+		e.prose += ", on " + clip(strings.Join(r.servers, ", "), 100)
 	}
 	return e
 }

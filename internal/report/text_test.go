@@ -41,7 +41,7 @@ modified  2026-08-26T04:00:01.000Z  files   tool_1  agent:ops
             log.json:2
 inserted  2026-08-26T04:00:05.000Z  files   tool_5  agent:ops
             log.json:6
-missing   2,000 calls between 2026-08-26T04:00:10.000Z and 2026-08-26T04:33:29.000Z on splunk, files
+missing   2,000 calls, 2026-08-26T04:00:10.000Z to 2026-08-26T04:33:29.000Z, on splunk, files
 
 For every row, add --out findings.csv.
 
