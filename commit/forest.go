@@ -49,18 +49,16 @@ func (f *forest) add(doc Document, maxLeaves int, observe func(path, text []byte
 	if err := f.parser.parse(doc.JSON); err != nil {
 		return err
 	}
+	if err := f.parser.checkLeaves(maxLeaves); err != nil {
+		return err
+	}
 	randomness := doc.Randomness.element()
-	leaves, pathBytes := 0, 0
+	leaves := 0
 	err := f.parser.walk(func(r role, path, text []byte) error {
 		if r != leaf {
 			return nil
 		}
-		if leaves++; leaves > maxLeaves {
-			return overLimit("leaves in a document", maxLeaves)
-		}
-		if pathBytes += len(path); pathBytes > MaxPathBytes {
-			return overLimit("bytes in the paths of a document's leaves", MaxPathBytes)
-		}
+		leaves++
 		if observe != nil {
 			observe(path, text)
 		}

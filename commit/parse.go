@@ -135,6 +135,27 @@ func (p *parser) walk(visit visitor) error {
 	return p.walkValue(0, visit)
 }
 
+// checkLeaves refuses too many leaves or path bytes before any is hashed.
+func (p *parser) checkLeaves(maxLeaves int) error {
+	// No path is ten times as long as its document.
+	if len(p.values) <= maxLeaves && int64(len(p.values))*int64(len(p.text)) <= MaxPathBytes/10 {
+		return nil
+	}
+	leaves, pathBytes := 0, 0
+	return p.walk(func(r role, path, _ []byte) error {
+		if r == leaf {
+			leaves, pathBytes = leaves+1, pathBytes+len(path)
+		}
+		switch {
+		case leaves > maxLeaves:
+			return overLimit("leaves in a document", maxLeaves)
+		case pathBytes > MaxPathBytes:
+			return overLimit("bytes in the paths of a document's leaves", MaxPathBytes)
+		}
+		return nil
+	})
+}
+
 func (p *parser) walkValue(index int32, visit visitor) error {
 	v := p.values[index]
 	text := p.text[v.start:v.end]

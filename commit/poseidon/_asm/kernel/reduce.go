@@ -74,7 +74,7 @@ func (f field) reduce(dst Register) {
 			t[g].carry(k)
 		}
 		for j := range limbCount {
-			VPBROADCASTQ(fold.Offset(8 * j), factor)
+			VPBROADCASTQ(fold.Offset(8*j), factor)
 			for g := range groups {
 				t[g].addProduct(middle+j, t[g][k], factor)
 			}
@@ -91,7 +91,7 @@ func (f field) reduce(dst Register) {
 	Comment("t += m * p << 208, whose lowest limb only rounds t[4] up to a multiple of 2^52")
 	VPBROADCASTQ(f.mask, mask)
 	for j := range limbCount {
-		VPBROADCASTQ(f.prime.Offset(8 * j), factor)
+		VPBROADCASTQ(f.prime.Offset(8*j), factor)
 		for g := range groups {
 			if j == 0 {
 				VPADDQ(mask, t[g][middle], t[g][middle])
