@@ -28,15 +28,16 @@ type limbs [5]uint64
 // A vector holds one field element for each of 32 hashes, by group, limb and
 // lane, in Montgomery form: v stands for v/R mod p.
 //
-// Elements are not reduced below p. Each operation divides a sum T by R modulo p,
-// and gives less than T/R + 5p. Coefficients are below p, and a step has at most
-// six terms, so these bounds hold throughout:
+// Elements are not reduced below p. A product T gives less than T/R + 4p. Each
+// of a step's terms, at most six, adds less than 4p + slot·p/R, and its constant
+// and its reduction less than p each. So these bounds hold throughout:
 //
-//	input  < 2^256·p/R + 5p            < 6p
-//	x      < 6p + 6·12p·p/R + 1 + 5p   < 12p
-//	x², x⁴ < (12p)²/R + 5p             < 7p
-//	y      < 7p·12p/R + 5p             < 6p
-//	hash   < 12p·p/R + 5p              < 2^256
+//	input  < 2^256·p/R + 4p             < 8p
+//	x      < 8p + 6(4p + 37p·p/R) + 2p  < 37p
+//	x²     < (37p)²/R + 4p              < 20.2p
+//	x⁴     < (20.2p)²/R + 4p            < 9p
+//	y      < 9p·37p/R + 4p              < 8p
+//	hash   < 37p·p/R + 4p               < 2^256
 type vector [vectorLanes / groupLanes][len(limbs{})][groupLanes]uint64
 
 // The assembly works on the first blocks·16 lanes, for blocks of 1 or 2.
@@ -52,7 +53,7 @@ func multiply(dst, a, b *vector, blocks int)
 //go:noescape
 func square(dst, a *vector, blocks int)
 
-// combine sets dst = plain + (constant + Σ coefficient·slot)/R.
+// combine sets dst = plain + constant + Σ coefficient·slot.
 //
 //go:noescape
 func combine(dst, plain *vector, slots *[slotCount]vector, constant *limbs, terms []limbTerm, blocks int)
@@ -66,13 +67,25 @@ type limbProgram struct {
 
 type limbStep struct {
 	plain    int
-	constant limbs // times R²
+	constant limbs // times R
 	terms    []limbTerm
 }
 
+// A limbTerm holds its coefficient once for each limb of the slot, already
+// shifted and reduced. The products are then six limbs long, not ten, and take
+// one step of reduction, not five.
 type limbTerm struct {
-	offset      uintptr // of the slot, in bytes
-	coefficient limbs   // times R
+	offset    uintptr             // of the slot, in bytes
+	multiples [len(limbs{})]limbs // coefficient·2^(52(i+1)) mod p
+}
+
+func (t term) inLimbs() limbTerm {
+	l := limbTerm{offset: uintptr(t.slot) * unsafe.Sizeof(vector{})}
+	radix, multiple := fr.NewElement(1<<limbBits), t.coefficient
+	for i := range l.multiples {
+		l.multiples[i] = toLimbs(multiple.Mul(&multiple, &radix))
+	}
+	return l
 }
 
 var limbPrograms = map[*program]func() *limbProgram{
@@ -83,19 +96,18 @@ var limbPrograms = map[*program]func() *limbProgram{
 func (p *program) inLimbs() *limbProgram {
 	r := *new(fr.Element).Exp(fr.NewElement(2), big.NewInt(260))
 	rr := *new(fr.Element).Square(&r)
-	product := func(a, b fr.Element) limbs { return toLimbs(a.Mul(&a, &b).Bits()) }
 
 	l := new(limbProgram)
 	for lane := range vectorLanes {
-		l.enter.set(lane, toLimbs(rr.Bits()))
-		l.leave.set(lane, toLimbs(p.scale.Bits()))
+		l.enter.set(lane, toWords(&rr))
+		l.leave.set(lane, toWords(&p.scale))
 	}
 	for _, s := range p.steps {
 		var terms []limbTerm
 		for _, t := range s.terms {
-			terms = append(terms, limbTerm{uintptr(t.slot) * unsafe.Sizeof(vector{}), product(t.coefficient, r)})
+			terms = append(terms, t.inLimbs())
 		}
-		l.steps = append(l.steps, limbStep{s.plain, product(s.constant, rr), terms})
+		l.steps = append(l.steps, limbStep{s.plain, toLimbs(s.constant.Mul(&s.constant, &r)), terms})
 	}
 	return l
 }
@@ -113,7 +125,7 @@ func (p *program) hashIFMA(dst, inputs []Element) {
 		blocks := (lanes + blockLanes - 1) / blockLanes
 		for i := range p.inputs {
 			for lane := range lanes {
-				slots[i].set(lane, toLimbs(inputs[lane*p.inputs+i].words()))
+				slots[i].set(lane, inputs[lane*p.inputs+i].words())
 			}
 			multiply(&slots[i], &slots[i], &l.enter, blocks)
 		}
@@ -132,36 +144,37 @@ func (p *program) hashIFMA(dst, inputs []Element) {
 
 		multiply(x, x, &l.leave, blocks)
 		for lane := range lanes {
-			dst[lane].setReduced(x.get(lane).words())
+			dst[lane].setReduced(x.get(lane))
 		}
 		dst, inputs = dst[lanes:], inputs[lanes*p.inputs:]
 	}
 }
 
-func (v *vector) set(lane int, l limbs) {
-	for i, limb := range l {
-		v[lane/groupLanes][i][lane%groupLanes] = limb
-	}
+func (v *vector) set(lane int, w words) {
+	g, i := &v[uint(lane)/groupLanes], uint(lane)%groupLanes
+	g[0][i], g[1][i], g[2][i], g[3][i], g[4][i] = w.split()
 }
 
-func (v *vector) get(lane int) (l limbs) {
-	for i := range l {
-		l[i] = v[lane/groupLanes][i][lane%groupLanes]
-	}
+// get needs the lane to be below 2^256.
+func (v *vector) get(lane int) words {
+	g, i := &v[uint(lane)/groupLanes], uint(lane)%groupLanes
+	return words{g[0][i] | g[1][i]<<52, g[1][i]>>12 | g[2][i]<<40, g[2][i]>>24 | g[3][i]<<28, g[3][i]>>36 | g[4][i]<<16}
+}
+
+func (w words) split() (l0, l1, l2, l3, l4 uint64) {
+	return w.w0 & limbMask,
+		(w.w0>>52 | w.w1<<12) & limbMask,
+		(w.w1>>40 | w.w2<<24) & limbMask,
+		(w.w2>>28 | w.w3<<36) & limbMask,
+		w.w3 >> 16
+}
+
+func toWords(e *fr.Element) words {
+	w := e.Bits()
+	return words{w[0], w[1], w[2], w[3]}
+}
+
+func toLimbs(e *fr.Element) (l limbs) {
+	l[0], l[1], l[2], l[3], l[4] = toWords(e).split()
 	return l
-}
-
-func toLimbs(w words) limbs {
-	return limbs{
-		w[0] & limbMask,
-		(w[0]>>52 | w[1]<<12) & limbMask,
-		(w[1]>>40 | w[2]<<24) & limbMask,
-		(w[2]>>28 | w[3]<<36) & limbMask,
-		w[3] >> 16,
-	}
-}
-
-// words needs l to be below 2^256.
-func (l limbs) words() words {
-	return words{l[0] | l[1]<<52, l[1]>>12 | l[2]<<40, l[2]>>24 | l[3]<<28, l[3]>>36 | l[4]<<16}
 }

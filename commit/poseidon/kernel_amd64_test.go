@@ -27,9 +27,18 @@ func edgeLimbs(random *rand.Rand, limit *big.Int) (l limbs) {
 
 func edgeVector(random *rand.Rand, limit *big.Int) (v vector) {
 	for lane := range vectorLanes {
-		v.set(lane, edgeLimbs(random, limit))
+		for i, limb := range edgeLimbs(random, limit) {
+			v[lane/groupLanes][i][lane%groupLanes] = limb
+		}
 	}
 	return v
+}
+
+func (v *vector) limbs(lane int) (l limbs) {
+	for i := range l {
+		l[i] = v[lane/groupLanes][i][lane%groupLanes]
+	}
+	return l
 }
 
 func (l limbs) number() *big.Int {
@@ -46,7 +55,7 @@ func times(a, b limbs) *big.Int { return new(big.Int).Mul(a.number(), b.number()
 func checkReduction(t *testing.T, name string, got *vector, limit *big.Int, sum func(lane int) *big.Int) {
 	t.Helper()
 	for lane := range vectorLanes {
-		l := got.get(lane)
+		l := got.limbs(lane)
 		difference := new(big.Int).Lsh(l.number(), 260)
 		difference.Sub(difference, sum(lane)).Mod(difference, fr.Modulus())
 		if difference.Sign() != 0 || l.number().Cmp(limit) >= 0 || (l[0]|l[1]|l[2]|l[3]|l[4]) > limbMask {
@@ -64,33 +73,41 @@ func TestArithmeticAtItsBounds(t *testing.T) {
 	var got vector
 	for round := range 280 {
 		for _, c := range []struct{ a, b, limit *big.Int }{
-			{powerOfTwo(256), timesPrime(1), timesPrime(6)},
-			{timesPrime(7), timesPrime(12), timesPrime(6)},
-			{timesPrime(12), timesPrime(1), powerOfTwo(256)},
+			{powerOfTwo(256), timesPrime(1), timesPrime(8)},
+			{timesPrime(9), timesPrime(37), timesPrime(8)},
+			{timesPrime(37), timesPrime(1), powerOfTwo(256)},
 		} {
 			a, b := edgeVector(random, c.a), edgeVector(random, c.b)
 			multiply(&got, &a, &b, blocks)
-			checkReduction(t, "multiply", &got, c.limit, func(lane int) *big.Int { return times(a.get(lane), b.get(lane)) })
+			checkReduction(t, "multiply", &got, c.limit, func(lane int) *big.Int { return times(a.limbs(lane), b.limbs(lane)) })
 		}
 
-		x := edgeVector(random, timesPrime(12))
-		square(&got, &x, blocks)
-		checkReduction(t, "square", &got, timesPrime(7), func(lane int) *big.Int { return times(x.get(lane), x.get(lane)) })
+		squareLimit := new(big.Int).Div(timesPrime(202), big.NewInt(10))
+		for _, c := range []struct{ a, limit *big.Int }{{timesPrime(37), squareLimit}, {squareLimit, timesPrime(9)}} {
+			a := edgeVector(random, c.a)
+			square(&got, &a, blocks)
+			checkReduction(t, "square", &got, c.limit, func(lane int) *big.Int { return times(a.limbs(lane), a.limbs(lane)) })
+		}
 
 		var slots [slotCount]vector
-		var terms []limbTerm
-		for i := range round % 7 {
-			slots[i] = edgeVector(random, timesPrime(12))
-			terms = append(terms, limbTerm{uintptr(i) * unsafe.Sizeof(x), edgeLimbs(random, timesPrime(1))})
-		}
-		plain, constant := edgeVector(random, timesPrime(6)), edgeLimbs(random, timesPrime(1))
-		combine(&got, &plain, &slots, &constant, terms, blocks)
-		checkReduction(t, "combine", &got, timesPrime(12), func(lane int) *big.Int {
-			sum := new(big.Int).Lsh(plain.get(lane).number(), 260)
-			for i, term := range terms {
-				sum.Add(sum, times(slots[i].get(lane), term.coefficient))
+		terms := make([]limbTerm, round%7)
+		for i := range terms {
+			slots[i], terms[i].offset = edgeVector(random, timesPrime(37)), uintptr(i)*unsafe.Sizeof(got)
+			for j := range terms[i].multiples {
+				terms[i].multiples[j] = edgeLimbs(random, timesPrime(1))
 			}
-			return sum.Add(sum, constant.number())
+		}
+		plain, constant := edgeVector(random, timesPrime(8)), edgeLimbs(random, timesPrime(1))
+		combine(&got, &plain, &slots, &constant, terms, blocks)
+		checkReduction(t, "combine", &got, timesPrime(37), func(lane int) *big.Int {
+			sum := new(big.Int).Add(plain.limbs(lane).number(), constant.number())
+			sum.Lsh(sum, limbBits)
+			for i, term := range terms {
+				for j, limb := range slots[i].limbs(lane) {
+					sum.Add(sum, times(limbs{limb}, term.multiples[j]))
+				}
+			}
+			return sum.Lsh(sum, 260-limbBits)
 		})
 	}
 }

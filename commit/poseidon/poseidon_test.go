@@ -22,7 +22,7 @@ func edgeNumber(random *rand.Rand, limit *big.Int) *big.Int {
 	n := new(big.Int)
 	switch kind := random.IntN(4); kind {
 	case 0:
-		n.Mul(fr.Modulus(), big.NewInt(random.Int64N(13))).Add(n, big.NewInt(random.Int64N(3)-1))
+		n.Mul(fr.Modulus(), big.NewInt(random.Int64N(38))).Add(n, big.NewInt(random.Int64N(3)-1))
 	case 1:
 		n.SetInt64(-1 - random.Int64N(2))
 	default:

@@ -43,8 +43,8 @@ const (
 func xSlot(step int) int { return step % ringSize }
 func ySlot(step int) int { return ringSize + step%ringSize }
 
-// words is a 256-bit number, low word first.
-type words [4]uint64
+// words is a 256-bit number, low word first. Unlike an array, it stays in registers.
+type words struct{ w0, w1, w2, w3 uint64 }
 
 var prime = words{0x43e1f593f0000001, 0x2833e84879b97091, 0xb85045b68181585d, 0x30644e72e131a029}
 
@@ -57,16 +57,17 @@ func (e *Element) words() words {
 // where gnark-crypto would go through math/big.
 func (e *Element) setReduced(w words) {
 	for {
-		d0, borrow := bits.Sub64(w[0], prime[0], 0)
-		d1, borrow := bits.Sub64(w[1], prime[1], borrow)
-		d2, borrow := bits.Sub64(w[2], prime[2], borrow)
-		d3, borrow := bits.Sub64(w[3], prime[3], borrow)
+		d0, borrow := bits.Sub64(w.w0, prime.w0, 0)
+		d1, borrow := bits.Sub64(w.w1, prime.w1, borrow)
+		d2, borrow := bits.Sub64(w.w2, prime.w2, borrow)
+		d3, borrow := bits.Sub64(w.w3, prime.w3, borrow)
 		if borrow != 0 {
 			break
 		}
 		w = words{d0, d1, d2, d3}
 	}
-	for i, word := range w {
-		binary.BigEndian.PutUint64(e[24-8*i:], word)
-	}
+	binary.BigEndian.PutUint64(e[24:], w.w0)
+	binary.BigEndian.PutUint64(e[16:], w.w1)
+	binary.BigEndian.PutUint64(e[8:], w.w2)
+	binary.BigEndian.PutUint64(e[:], w.w3)
 }

@@ -16,7 +16,7 @@ const (
 	limbSize  = 64
 	groupSize = limbCount * limbSize
 	blockSize = groups * groupSize
-	termSize  = 8 + 8*limbCount
+	termSize  = 8 + 8*limbCount*limbCount
 )
 
 // The plan takes all 32 registers, which is past avo's allocator.
@@ -88,11 +88,14 @@ func (f field) combine() {
 	TEXT("combine", NOSPLIT, "func(dst, plain, slots, constant *byte, terms []byte, blocks int)")
 	dst, plain, slots, constant := pointer("dst"), pointer("plain"), pointer("slots"), pointer("constant")
 	eachBlock([]Register{dst, plain, slots}, func() {
-		Comment("t = constant + plain << 260")
+		Comment("t = (constant + plain) << 260")
+		for g := range groups {
+			VPXORQ(t[g][middle], t[g][middle], t[g][middle])
+		}
 		for i := range limbCount {
+			VPBROADCASTQ(Mem{Base: constant, Disp: 8 * i}, factor)
 			for g := range groups {
-				VPBROADCASTQ(Mem{Base: constant, Disp: 8 * i}, t[g][i])
-				VMOVDQU64(limb(plain, g, i), t[g][limbCount+i])
+				VPADDQ(limb(plain, g, i), factor, t[g][limbCount+i])
 			}
 		}
 		term, left := Load(Param("terms").Base(), GP64()), Load(Param("terms").Len(), GP64())
@@ -100,25 +103,25 @@ func (f field) combine() {
 		JZ(LabelRef("summed"))
 
 		Label("term")
-		Comment("t += slot * coefficient")
+		Comment("t += sum of slot[i] * multiples[i] << 208")
 		slot := GP64()
 		MOVQ(Mem{Base: term}, slot)
 		ADDQ(slots, slot)
 		load(slot)
-		for j := range limbCount {
-			VPBROADCASTQ(Mem{Base: term, Disp: 8 + 8*j}, factor)
-			for g := range groups {
-				for i := range limbCount {
-					t[g].addProduct(i+j, x[g][i], factor)
+		for i := range limbCount {
+			for j := range limbCount {
+				VPBROADCASTQ(Mem{Base: term, Disp: 8 + 8*(limbCount*i+j)}, factor)
+				for g := range groups {
+					t[g].addProduct(middle+j, x[g][i], factor)
 				}
 			}
 		}
-		ADDQ(Imm(termSize), term)
+		ADDQ(U32(termSize), term)
 		DECQ(left)
 		JNZ(LabelRef("term"))
 
 		Label("summed")
-		f.reduce(dst)
+		f.finish(dst)
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 // A column has twelve spare bits, so hundreds of products fit before a carry.
 type columns [2 * limbCount]VecPhysical
 
+// middle is the last column that a division by 2^260 removes.
+const middle = limbCount - 1
+
 func zeroColumns() {
 	for g := range t {
 		for k := range t[g] {
@@ -61,13 +64,13 @@ func data(name string, n *big.Int, limbs int) Mem {
 	return address
 }
 
-// reduce stores t / 2^260 mod p, as a number below t / 2^260 + 5p.
+// reduce stores t / 2^260 mod p, as a number below t / 2^260 + 4p.
 //
 // Montgomery's five steps each wait for the one before. Here the four low
 // columns are instead multiplied by constants, all at once, and only the fifth
-// takes a Montgomery step. Each of the five adds less than p to the result.
+// takes a Montgomery step. That adds less than p to the result, and the folds
+// less than the sum of their constants, which is below 3p.
 func (f field) reduce(dst Register) {
-	const middle = limbCount - 1
 	for k, fold := range f.folds {
 		Commentf("t += (t[%d] mod 2^52) * (2^%d mod p) << 208, in place of t[%[1]d]", k, limbBits*(k-middle))
 		for g := range groups {
@@ -80,7 +83,12 @@ func (f field) reduce(dst Register) {
 			}
 		}
 	}
+	f.finish(dst)
+}
 
+// finish stores t / 2^260 mod p, as a number below t / 2^260 + p. It takes the
+// columns below the middle one for zero.
+func (f field) finish(dst Register) {
 	Comment("m = -t[4] / p mod 2^52")
 	m, mask := [groups]VecPhysical{x[0][0], x[1][0]}, x[0][1] // x has done its work
 	VPBROADCASTQ(f.negInverse, factor)
