@@ -30,6 +30,8 @@ type collector struct {
 	notes  container.Notes
 	times  timeTally
 	sample sample
+	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
+	recognised bool
 }
 
 func newCollector(in Input, emit func(Batch) error) *collector {
@@ -117,6 +119,7 @@ func (c *collector) count(batch Batch) {
 		if call.Record.Outcome == Unreadable {
 			s.Unreadable++
 		}
+		c.recognised = c.recognised || call.Record.Outcome != Unreadable || call.Record.Tool != ""
 		for _, e := range [...]*Event{&call.Request, &call.Response} {
 			if e.Raw != nil && !e.Time.Valid {
 				s.Untimed++
@@ -153,7 +156,7 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
-	if s.Calls == 0 && s.Skipped > 0 {
+	if !c.recognised && s.Skipped > 0 {
 		s.Shapes = nil
 		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %d events (%s): %s", s.Name, s.Events, s.Format, c.sample.describe(c.notes.Columns))
 	}

@@ -209,6 +209,9 @@ func TestTableWithoutRaw(t *testing.T) {
 	same(t, flat.brief(), []string{noon + "|src|t||error"})
 	same(t, flat.calls[0].Record.ArgsHash, "")
 
+	const withHost = "tool,host\nt,"
+	same(t, read(t, withHost+"a\n").calls[0].Record.EventHash == read(t, withHost+"b\n").calls[0].Record.EventHash, false)
+
 	differing := read(t, `{"preview":false,"result":{"tool":["a","b"],"actor":"x"}}`)
 	same(t, differing.brief(), []string{"|||x|unknown"})
 	says(t, differing.Warnings, "line 1: a field has several differing values")

@@ -42,5 +42,8 @@ func (h *hasher) value(v jsontree.Value, raw []byte) Hash {
 }
 
 func hashBytes(raw []byte) Hash {
-	return sha256.Sum256(bytes.ReplaceAll(raw, []byte("\r\n"), []byte("\n")))
+	if crlf := []byte("\r\n"); bytes.Contains(raw, crlf) {
+		raw = bytes.ReplaceAll(raw, crlf, crlf[1:])
+	}
+	return sha256.Sum256(raw)
 }

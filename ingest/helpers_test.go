@@ -71,7 +71,7 @@ func hashOf(raw []byte) ingest.Hash {
 		return ingest.Hash{}
 	}
 	canonical := jsontext.Value(bytes.Clone(raw))
-	if canonical.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
+	if bytes.Count(raw, []byte(",")) >= ingest.MaxValues || canonical.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
 		canonical = bytes.ReplaceAll(raw, []byte("\r\n"), []byte("\n"))
 	}
 	return sha256.Sum256(canonical)

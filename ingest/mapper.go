@@ -237,10 +237,12 @@ func (m *mapper) identify(c *Call, e *container.Entry, found shape.Match) {
 	r.Tool = cmp.Or(m.intern(found.Text(shape.Tool)), clip(found.Constant[shape.Tool]), clip(m.constants[shape.Tool]))
 	switch {
 	case !m.eventHash.IsZero():
-	case e.JSON.Exists() && e.Err == nil:
-		m.eventHash = m.hasher.value(e.JSON, e.Raw)
-	default:
+	case !e.JSON.Exists():
 		m.eventHash = m.hasher.text(e.Raw)
+	case e.Err != nil:
+		m.eventHash = hashBytes(e.Raw)
+	default:
+		m.eventHash = m.hasher.value(e.JSON, e.Raw)
 	}
 	r.EventHash = m.eventHash
 }

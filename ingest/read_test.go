@@ -148,8 +148,9 @@ func TestLimits(t *testing.T) {
 	refused(t, input("_time,_raw\n"+strings.Repeat("a,", ingest.MaxFields)+"\n"), ingest.Options{}, "line 2: a row has more than the limit of 10000 fields")
 
 	for want, event := range map[string]string{
-		"limit of 10000 levels": `{"tool":"t","args":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + `}`,
-		"limit of 256 calls":    `{"message":{"content":[` + strings.Repeat(`{"type":"tool_use","name":"mcp__s__t"},`, 300) + `{}]}}`,
+		"limit of 10000 levels":   `{"tool":"t","args":` + strings.Repeat("[", 1e5) + strings.Repeat("]", 1e5) + `}`,
+		"limit of 4000000 values": `{"tool":"t","args":[` + strings.Repeat("0,", ingest.MaxValues) + `0]}`,
+		"limit of 256 calls":      `{"message":{"content":[` + strings.Repeat(`{"type":"tool_use","name":"mcp__s__t"},`, 300) + `{}]}}`,
 	} {
 		got := read(t, lines(event, plain("b")))
 		same(t, got.tools(), []string{"t!", "b"})

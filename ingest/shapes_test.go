@@ -174,6 +174,8 @@ func TestUnrecognisedLogSuggestsAMapping(t *testing.T) {
 	says(t, []string{got.Unrecognised}, "--map tool=op.function --map ts=when --map actor=who --map args=op.input")
 	same(t, strings.Contains(got.Unrecognised, "secret"), false)
 
+	says(t, []string{read(t, lines(foreign[:20], foreign)).Unrecognised}, "no tool call among its 2 events")
+
 	known, idle := read(t, plain("t")).Source, read(t, "").Source
 	same(t, ingest.CheckRecognised([]ingest.Source{got.Source, idle}) != nil, true)
 	same(t, ingest.CheckRecognised([]ingest.Source{got.Source, known}), nil)

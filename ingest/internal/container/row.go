@@ -129,10 +129,11 @@ func (o *Opener) row(from int, unwrapped bool) {
 // that can be done. It leaves out what differs between two exports of one event.
 func (o *Opener) rowEvent(row Fields) []byte {
 	event := []byte{'{'}
+	fromSplunk := slices.ContainsFunc(row, func(f Field) bool { return bytes.Equal(f.name, timeField) || bytes.Equal(f.name, rawField) })
 	for i := range row {
 		f := &row[i]
 		one, several := f.values()
-		if isSplunkOwn(f.name) || len(one)+len(several) == 0 {
+		if (fromSplunk || bytes.HasPrefix(f.name, []byte("_"))) && isSplunkOwn(f.name) || len(one)+len(several) == 0 {
 			continue
 		}
 		event = jsontree.AppendKey(event, f.name)

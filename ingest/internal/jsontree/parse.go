@@ -11,12 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 )
 
 // The limits of one text. They bound the stack and the index.
 const (
 	MaxDepth  = 10_000
-	MaxValues = 8_000_000
+	MaxValues = 4_000_000
 )
 
 // The reasons why a text cannot be read. None quotes the text.
@@ -95,6 +96,9 @@ func (t *Tree) value(i, depth int, key, keyEnd uint32, flags uint8) int {
 	if self == MaxValues {
 		t.err = ErrTooMany
 		return i
+	}
+	if self == cap(t.nodes) { // append would grow a long index in small steps, and leave much garbage
+		t.nodes = slices.Grow(t.nodes, self)
 	}
 	var end int
 	var found uint8
