@@ -82,7 +82,7 @@ func (k PrivateKey) sharedSecret(with PublicKey) ([]byte, error) {
 		return nil, errNoPrivateKey
 	}
 	x, y := new(big.Int).SetBytes(with.x[:]), new(big.Int).SetBytes(with.y[:])
-	x, _ = crypto.S256().ScalarMult(x, y, k.bytes()) //nolint:staticcheck // crypto/ecdh has no secp256k1
+	x, _ = crypto.S256().ScalarMult(x, y, k.bytes())
 	return x.FillBytes(make([]byte, 32)), nil
 }
 

@@ -59,8 +59,8 @@ func runCommit(c *cli.Context) error {
 	go readLineBatches(c.Context, os.Stdin, batches)
 	for {
 		select {
-		case <-c.Context.Done():
-			return c.Context.Err()
+		case <-c.Done():
+			return c.Err()
 		case batch := <-batches:
 			if err := w.write(batch.lines); err != nil {
 				return err
