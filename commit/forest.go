@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ const leafBatch = 256
 type forest struct {
 	parser  parser
 	scalar  scalar
+	paths   [32]pathHash // by leaf: documents of one shape have the same paths
 	trees   []tree
 	pending []poseidon.Element // path, value and randomness of leaves not yet hashed
 	nodes   []poseidon.Element // the current level of each unfinished tree in turn
@@ -27,6 +29,22 @@ type forest struct {
 type tree struct {
 	width int // nodes at the current level, without padding
 	depth int
+}
+
+// A pathHash remembers the hash of the last short path that it was given.
+type pathHash struct {
+	path []byte
+	sum  poseidon.Element
+}
+
+func (p *pathHash) hash(path []byte) poseidon.Element {
+	if len(path) > 256 {
+		return sha256.Sum256(path)
+	}
+	if !bytes.Equal(p.path, path) {
+		p.path, p.sum = append(p.path[:0], path...), sha256.Sum256(path)
+	}
+	return p.sum
 }
 
 func newForest(documents int) *forest {
@@ -63,7 +81,7 @@ func (f *forest) add(doc Document, maxLeaves int, observe func(path, text []byte
 			observe(path, text)
 		}
 		f.scalar.set(text)
-		f.pending = append(f.pending, sha256.Sum256(path), f.scalar.element(), randomness)
+		f.pending = append(f.pending, f.paths[leaves%len(f.paths)].hash(path), f.scalar.element(), randomness)
 		if len(f.pending) == 3*leafBatch {
 			f.hashPending()
 		}

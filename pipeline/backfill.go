@@ -69,7 +69,7 @@ type Result struct {
 	Sources  []ingest.Source `json:"sources"`
 	SetAside []string        `json:"set_aside"` // unfinished runs that were found, and where they are now
 
-	Upload register.Result `json:"upload"`
+	Upload register.Result `json:",embed"`
 
 	// Reasons say why the backfill is done only in part. A full one has none.
 	Reasons []string `json:"reasons"`

@@ -114,8 +114,12 @@ func (o InitOptions) settings() (vault.Settings, error) {
 // prepareRegistry checks a URL or makes a file, and returns the address to store.
 func prepareRegistry(address, vaultPath string) (string, error) {
 	if !registry.IsFile(address) {
-		_, err := registry.Open(address, registry.Options{})
-		return address, err
+		// A vault never changes its registry, so refuse one that no key could be sent to.
+		remote, err := registry.Open(address, registry.Options{APIKey: "any"})
+		if err != nil {
+			return "", err
+		}
+		return address, remote.Writable()
 	}
 	if err := disk.Make(filepath.Dir(address)); err != nil {
 		return "", err

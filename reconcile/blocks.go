@@ -20,6 +20,8 @@ type block struct {
 	last    bool // no later block of the segment is needed
 	whole   bool // no row of it is damaged
 	slots   []slot
+
+	partners []*stray // for each row, once any is paired
 }
 
 func (b *block) extent() *trail.Block { return &b.segment.Index.Blocks[b.number] }

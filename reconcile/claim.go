@@ -14,6 +14,7 @@ import (
 
 	"trailctl/commit"
 	"trailctl/ingest"
+	"trailctl/internal/lines"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -34,13 +35,13 @@ type provenCheckpoint struct {
 	followsTrusted bool // it is disregarded, and the checkpoint before it is not
 }
 
-func (v *verifier) judgeChunk(ctx context.Context, lines chunk) ([]claim, error) {
-	claims, docs := make([]claim, len(lines)), make([]commit.Document, len(lines))
+func (v *verifier) judgeBatch(ctx context.Context, batch []lines.Line) ([]claim, error) {
+	claims, docs := make([]claim, len(batch)), make([]commit.Document, len(batch))
 	opener := seal.NewOpener(v.Keys...)
-	for i, line := range lines {
+	for i, line := range batch {
 		c := &claims[i]
-		c.SourceFile, c.Line = v.Name, line.number
-		if err := c.read(line.text, opener); err != nil {
+		c.SourceFile, c.Line = v.Name, line.Number
+		if err := c.read(line.Text, opener); err != nil {
 			return nil, c.fail(err)
 		}
 		docs[i] = commit.Document{JSON: c.receipt.Record, Randomness: c.receipt.Randomness}

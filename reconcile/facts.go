@@ -1,6 +1,10 @@
 package reconcile
 
-import "trailctl/ingest"
+import (
+	"strings"
+
+	"trailctl/ingest"
+)
 
 // facts are a call's server, and its actor where the event does not give it.
 // They are all of a record, time aside, that two identical events can differ in.
@@ -36,6 +40,7 @@ func (t *factsTable) register(r *ingest.Record, origins ingest.Origins) factsID 
 	f := factsOf(r, origins)
 	id, known := t.ids[f]
 	if !known {
+		f.server, f.actor = strings.Clone(f.server), strings.Clone(f.actor) // or they would keep their whole column
 		id = factsID(len(t.list))
 		t.ids[f], t.list = id, append(t.list, f)
 		if origins.Server == ingest.FromSession {

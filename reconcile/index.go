@@ -20,6 +20,8 @@ const maxBlocks = 1 << 31 / trail.BlockCalls
 
 func refOf(block, row int) callRef { return callRef(block*trail.BlockCalls + row) }
 
+func (r callRef) block() int            { return int(r / trail.BlockCalls) }
+func (r callRef) row() int              { return int(r % trail.BlockCalls) }
 func (r callRef) half(half int) halfRef { return halfRef(r)<<1 | halfRef(half) }
 func (r halfRef) call() callRef         { return callRef(r >> 1) }
 func (r halfRef) half() int             { return int(r & 1) }
@@ -92,7 +94,7 @@ const shardCount = 4096
 
 func newIndex() index { return index{shards: make([][]entry, shardCount), facts: newFactsTable()} }
 
-func (x *index) slot(r callRef) *slot { return &x.slots[r/trail.BlockCalls][r%trail.BlockCalls] }
+func (x *index) slot(r callRef) *slot { return &x.slots[r.block()][r.row()] }
 
 // add takes in block number n. Calls outside the scope are indexed too, so that
 // their events in the log are not taken for strangers.

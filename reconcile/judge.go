@@ -77,7 +77,7 @@ func (c *check) judgeBlock(ctx context.Context, n int) ([]Finding, error) {
 	var changed []trail.Call // as the log has them
 	var changedAt []int
 	for i, row := range rows {
-		f, call, s, partner := &findings[i], &in.calls[row], &b.slots[row], c.partner[refOf(n, row)]
+		f, call, s, partner := &findings[i], &in.calls[row], &b.slots[row], c.partner(refOf(n, row))
 		*f = Finding{Record: call.Record, DocHash: call.DocHash.String(), RegisteredRoot: call.Root.String(), SourceFile: call.Source, Line: call.Line}
 		f.RecomputedRoot = f.RegisteredRoot
 		b.run.describe(f)

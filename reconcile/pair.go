@@ -68,7 +68,7 @@ func (c *check) repeats(s *stray) bool { return len(c.index.find(s.half().Hash))
 
 // A suitor is a call that is left over, on either side.
 type suitor struct {
-	traits   [traitCount]uint32 // hashed; zero is null
+	traits   [traitCount]uint64 // hashed; zero is null
 	response bool               // only its response is left over
 	time     instant
 	ref      callRef // if it is registered
@@ -83,32 +83,32 @@ func newSuitor(r *ingest.Record, hints *trail.Hints, requestLeft bool) suitor {
 	if s.response {
 		event, s.time = r.ResultHash, instantOf(hints.ResultTime)
 	}
-	s.traits = [traitCount]uint32{
+	s.traits = [traitCount]uint64{
 		hashTrait(event), hashTrait(hints.ID), hashTrait(s.time.time()), hashTrait(r.Server),
 		hashTrait(r.Tool), hashTrait(r.Actor), hashTrait(r.ArgsHash), hashTrait(r.Outcome),
 	}
 	return s
 }
 
-func hashTrait[T comparable](value T) uint32 {
+func hashTrait[T comparable](value T) uint64 {
 	var null T
 	if value == null {
 		return 0
 	}
-	return max(1, uint32(maphash.Comparable(traitSeed, value)))
+	return max(1, maphash.Comparable(traitSeed, value))
 }
 
 // pair decides which strays are registered calls with other content.
 func (c *check) pair(ctx context.Context) error {
-	var found, registered []suitor
+	found := make([]suitor, 0, len(c.strays))
 	for _, s := range c.strays {
 		for _, e := range []*entry{s.cut, s.anchor} {
-			if e == nil || s.paired || c.partner[e.ref.call()] != nil {
+			if e == nil || s.paired || c.partner(e.ref.call()) != nil {
 				continue
 			}
 			slot := c.index.slot(e.ref.call())
 			if e == s.cut && slot.open() || e == s.anchor && slot.lacks(1-e.ref.half()) {
-				c.partner[e.ref.call()], s.paired = s, true
+				c.marry(e.ref.call(), s)
 			}
 		}
 		if !s.paired {
@@ -119,6 +119,7 @@ func (c *check) pair(ctx context.Context) error {
 	if len(found) == 0 {
 		return nil
 	}
+	registered := make([]suitor, 0, len(found))
 	err := eachBlock(ctx, c, c.unpaired, func(_ int, suitors []suitor) error {
 		registered = append(registered, suitors...)
 		return nil
@@ -134,12 +135,28 @@ func (c *check) pair(ctx context.Context) error {
 	return err
 }
 
+// partner returns the stray that a registered call is paired with, or nil.
+func (c *check) partner(r callRef) *stray {
+	if partners := c.blocks[r.block()].partners; partners != nil {
+		return partners[r.row()]
+	}
+	return nil
+}
+
+func (c *check) marry(r callRef, s *stray) {
+	b := c.blocks[r.block()]
+	if b.partners == nil {
+		b.partners = make([]*stray, len(b.slots))
+	}
+	b.partners[r.row()], s.paired = s, true
+}
+
 // unpaired returns the calls of block n that the log lacks.
 func (c *check) unpaired(_ context.Context, n int) (suitors []suitor, err error) {
 	b := c.blocks[n]
 	var in *inspection
 	for row := range b.slots {
-		if !b.slots[row].open() || c.partner[refOf(n, row)] != nil {
+		if !b.slots[row].open() || c.partner(refOf(n, row)) != nil {
 			continue
 		}
 		if in == nil {
@@ -163,11 +180,11 @@ type bid struct {
 
 // bids returns the suitors that a rule applies to, by key and then time.
 func (c *check) bids(r rule, suitors []suitor) []bid {
-	var bids []bid
+	bids := make([]bid, 0, len(suitors))
 	for i := range suitors {
 		s := &suitors[i]
 		var key struct {
-			traits   [traitCount]uint32
+			traits   [traitCount]uint64
 			response bool
 		}
 		var present trait
@@ -205,7 +222,8 @@ func (c *check) apply(r rule, registered, found []suitor) {
 				b = b[1:]
 			default:
 				our, s := &registered[a[0].at], found[b[0].at].stray
-				our.stray, c.partner[our.ref], s.paired = s, s, true
+				our.stray = s
+				c.marry(our.ref, s)
 				a, b = a[1:], b[1:]
 			}
 		}

@@ -142,3 +142,29 @@ func tamper(random *rand.Rand, calls []call) (log []call, want []string) {
 	random.Shuffle(len(log), func(i, j int) { log[i], log[j] = log[j], log[i] })
 	return log, want
 }
+
+// Among this many calls, traits that were compared on 32 bits would pair some strangers.
+func TestEveryCallChanged(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
+	const n = 150_000
+	dir := t.TempDir()
+	vault, calls := filepath.Join(dir, "vault"), randomCalls(rand.New(rand.NewPCG(1, 0)), n)
+	created := must(pipeline.Init(pipeline.InitOptions{Vault: vault, CheckpointOnly: true}))
+	must(pipeline.Backfill(context.Background(), pipeline.Options{Vault: vault, Inputs: writeLog(dir, calls)}))
+	for i := range calls {
+		calls[i].args = "changed"
+	}
+	summary := must(reconcile.Run(context.Background(),
+		reconcile.Options{Vault: vault, Inputs: writeLog(dir, calls), Trust: reconcile.Trust{Registry: created.Registry}},
+		func(f reconcile.Finding) error {
+			if len(f.Changes) != 2 || f.Changes[0].Field != "argsHash" {
+				return fmt.Errorf("paired wrongly: %+v", f)
+			}
+			return nil
+		}))
+	if summary.Totals != (reconcile.Totals{Modified: n}) {
+		t.Errorf("totals: %+v", summary.Totals)
+	}
+}

@@ -55,7 +55,6 @@ type check struct {
 	index   index
 	inputs  []*input
 	strays  []*stray
-	partner map[callRef]*stray
 }
 
 // Run reconciles a log with a vault. It writes nothing to the vault, and calls
@@ -74,7 +73,7 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 		return Summary{}, fmt.Errorf("%s says that it was made for the registry %s, and a vault's word is no evidence; "+
 			"name the registry that you trust with --registry", opts.Vault, v.Registry())
 	}
-	c := &check{Options: opts, vault: v, index: newIndex(), partner: map[callRef]*stray{}}
+	c := &check{Options: opts, vault: v, index: newIndex()}
 	if c.witness, err = newWitness(opts.Trust); err != nil {
 		return Summary{}, err
 	}

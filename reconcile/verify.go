@@ -1,11 +1,8 @@
 package reconcile
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -13,11 +10,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"sync/atomic"
 
 	"trailctl/ingest"
+	"trailctl/internal/lines"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -57,10 +53,21 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 	}
 	v := &verifier{VerifyOptions: opts, witness: w, checkpoints: map[string]func() (*provenCheckpoint, error){}}
 	t := newTally(Receipts, w, opts.All, emit)
-	source := &receiptSource{sum: sha256.New(), from: opts.Receipts, progress: opts.Progress}
+	source := &meter{from: opts.Receipts, sum: sha256.New()}
+	var readErr error
+	batches := func(yield func([]lines.Line) bool) {
+		for batch, err := range lines.Batches(ctx, source, MaxReceiptBytes) {
+			if readErr = err; err != nil || !yield(batch) {
+				return
+			}
+		}
+	}
 	var covered trail.Span
 	seen := map[*provenCheckpoint]bool{}
-	err = inOrder(ctx, source.chunks, v.judgeChunk, func(_ chunk, claims []claim) error {
+	err = inOrder(ctx, batches, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
+		if opts.Progress != nil {
+			opts.Progress(source.bytes.Load())
+		}
 		for i := range claims {
 			c := &claims[i]
 			if c.checkpoint != nil {
@@ -75,16 +82,13 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 		}
 		return nil
 	})
-	if errors.Is(source.err, bufio.ErrTooLong) {
-		source.err = fmt.Errorf("line %d is longer than the limit of %d MiB", source.lines+1, MaxReceiptBytes>>20)
-	}
-	if err == nil && source.err != nil {
-		err = fmt.Errorf("%s: %w", opts.Name, source.err)
+	if err == nil && readErr != nil {
+		err = fmt.Errorf("%s: %w", opts.Name, readErr)
 	}
 	if err != nil {
 		return Summary{}, err
 	}
-	t.Inputs = []Input{{opts.Name, source.bytes, ingest.Hash(source.sum.Sum(nil)), "receipts", t.Totals.Sum(), 0}}
+	t.Inputs = []Input{{opts.Name, source.bytes.Load(), ingest.Hash(source.sum.Sum(nil)), "receipts", t.Totals.Sum(), 0}}
 	t.Covered = spanOf(covered)
 	stateCheckpoints(t, seen)
 	t.notef("Receipts show that these calls were registered. They cannot show that no other call was.")
@@ -107,51 +111,16 @@ func stateCheckpoints(t *tally, seen map[*provenCheckpoint]bool) {
 	t.Trail = strings.Join(slices.Sorted(maps.Keys(trails)), ", ")
 }
 
-// A chunk is consecutive lines of receipts.
-type chunk []receiptLine
-
-type receiptLine struct {
-	number int64
-	text   []byte
+// A meter hashes and counts what is read through it.
+type meter struct {
+	from  io.Reader
+	sum   hash.Hash
+	bytes atomic.Int64
 }
 
-// A receiptSource splits a file into chunks, and hashes it as it goes.
-type receiptSource struct {
-	from         io.Reader
-	sum          hash.Hash
-	progress     func(int64)
-	bytes, lines int64
-	err          error
-}
-
-func (s *receiptSource) Read(p []byte) (int, error) {
-	n, err := s.from.Read(p)
-	s.sum.Write(p[:n])
-	if s.bytes += int64(n); s.progress != nil {
-		s.progress(s.bytes)
-	}
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	m.sum.Write(p[:n])
+	m.bytes.Add(int64(n))
 	return n, err
-}
-
-func (s *receiptSource) chunks(yield func(chunk) bool) {
-	const chunkLines, chunkBytes = 512, 2 << 20
-	scanner := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(s, 256<<10), unicode.BOMOverride(transform.Nop)))
-	scanner.Buffer(make([]byte, 1<<20), MaxReceiptBytes)
-	var lines chunk
-	size := 0
-	for scanner.Scan() {
-		s.lines++
-		if text := bytes.TrimSpace(scanner.Bytes()); len(text) > 0 {
-			lines, size = append(lines, receiptLine{s.lines, bytes.Clone(text)}), size+len(text)
-		}
-		if len(lines) == chunkLines || size >= chunkBytes {
-			if !yield(lines) {
-				return
-			}
-			lines, size = nil, 0
-		}
-	}
-	if s.err = scanner.Err(); s.err == nil {
-		yield(lines)
-	}
 }

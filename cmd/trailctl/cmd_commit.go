@@ -2,18 +2,14 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"trailctl/commit"
+	"trailctl/internal/lines"
 )
 
 func init() { commands = append(commands, commitCommand()) }
@@ -55,90 +51,18 @@ func runCommit(c *cli.Context) error {
 		w.randomness = func() commit.Randomness { return fixed }
 	}
 
-	batches := make(chan lineBatch) // lets an interrupt end a read that is waiting
-	go readLineBatches(c.Context, os.Stdin, batches)
-	for {
-		select {
-		case <-c.Done():
-			return c.Err()
-		case batch := <-batches:
-			if err := w.write(batch.lines); err != nil {
-				return err
-			}
-			if errors.Is(batch.err, io.EOF) {
-				return w.finish()
-			}
-			if batch.err != nil {
-				return batch.err
-			}
+	for batch, err := range lines.Batches(c.Context, os.Stdin, commit.MaxBytes) {
+		if err != nil {
+			return fmt.Errorf("standard input, %w", err)
+		}
+		if err := w.write(batch); err != nil {
+			return err
 		}
 	}
-}
-
-type numberedLine struct {
-	number int
-	text   []byte
-}
-
-// A lineBatch is the lines that one read completed. The last batch has an error.
-type lineBatch struct {
-	lines []numberedLine
-	err   error
-}
-
-// readLineBatches sends what it has before each read, so that a program that
-// writes one line and waits gets its answer.
-func readLineBatches(ctx context.Context, in io.Reader, batches chan<- lineBatch) {
-	var batch lineBatch
-	send := func() {
-		select {
-		case batches <- batch:
-		case <-ctx.Done():
-		}
-		batch = lineBatch{}
+	if w.written == 0 {
+		return errors.New("no documents on standard input; give one JSON value a line")
 	}
-	text := transform.NewReader(in, unicode.BOMOverride(transform.Nop))
-	scanner := bufio.NewScanner(readerFunc(func(p []byte) (int, error) {
-		if len(batch.lines) > 0 {
-			send()
-		}
-		return text.Read(p)
-	}))
-	scanner.Buffer(nil, commit.MaxBytes+len("\r\n"))
-	scanner.Split(scanLongLines())
-	number := 1
-	for ; scanner.Scan(); number++ {
-		if len(bytes.TrimSpace(scanner.Bytes())) > 0 {
-			batch.lines = append(batch.lines, numberedLine{number, bytes.Clone(scanner.Bytes())})
-		}
-	}
-	switch err := scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		batch.err = badLine(number, fmt.Errorf("over the limit of %d bytes in a document", commit.MaxBytes))
-	case err != nil:
-		batch.err = fmt.Errorf("standard input, line %d: %w", number, err)
-	default:
-		batch.err = io.EOF
-	}
-	send()
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
-// scanLongLines is bufio.ScanLines, except that it does not search a line from
-// its start after every read, which takes quadratic time.
-func scanLongLines() bufio.SplitFunc {
-	searched := 0
-	return func(data []byte, atEOF bool) (int, []byte, error) {
-		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
-		}
-		searched = 0
-		return bufio.ScanLines(data, atEOF)
-	}
+	return nil
 }
 
 type resultWriter struct {
@@ -148,21 +72,22 @@ type resultWriter struct {
 	written    int
 }
 
-func (w *resultWriter) write(lines []numberedLine) error {
-	docs := make([]commit.Document, len(lines))
-	for i, line := range lines {
-		docs[i] = commit.Document{JSON: line.text, Randomness: w.randomness(), MaxDepth: w.maxDepth}
+func (w *resultWriter) write(batch []lines.Line) error {
+	docs := make([]commit.Document, len(batch))
+	for i, line := range batch {
+		docs[i] = commit.Document{JSON: line.Text, Randomness: w.randomness(), MaxDepth: w.maxDepth}
 	}
 	results, err := commit.DeepAll(docs)
 	if bad, ok := errors.AsType[*commit.DocumentError](err); ok {
-		if err := w.write(lines[:bad.Index]); err != nil {
+		if err := w.write(batch[:bad.Index]); err != nil {
 			return err
 		}
-		return badLine(lines[bad.Index].number, bad.Err)
+		return fmt.Errorf("standard input, line %d: %w; give one JSON value a line, within the limits, and run again from there",
+			batch[bad.Index].Number, bad.Err)
 	}
 	for i, result := range results {
-		for _, sentence := range commit.Unbound(lines[i].text) {
-			sayf("trailctl: standard input, line %d: %s", lines[i].number, sentence)
+		for _, sentence := range commit.Unbound(batch[i].Text) {
+			sayf("trailctl: standard input, line %d: %s", batch[i].Number, sentence)
 		}
 		if err := result.WriteJSON(w.out); err != nil {
 			return err
@@ -171,15 +96,4 @@ func (w *resultWriter) write(lines []numberedLine) error {
 	}
 	w.written += len(results)
 	return w.out.Flush()
-}
-
-func (w *resultWriter) finish() error {
-	if w.written == 0 {
-		return errors.New("no documents on standard input; give one JSON value a line")
-	}
-	return nil
-}
-
-func badLine(number int, cause error) error {
-	return fmt.Errorf("standard input, line %d: %w; give one JSON value a line, within the limits, and run again from there", number, cause)
 }

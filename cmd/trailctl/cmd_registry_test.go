@@ -157,8 +157,7 @@ func TestRegisterThroughAProxyWithAPrivateCA(t *testing.T) {
 	expect(0, "Sending 2 documents", "register --vault vault", "SSL_CERT_FILE=cert.pem")
 	before := proxied.Load()
 	expect(0, "Registered 0", "register --vault vault", "SSL_CERT_FILE=cert.pem", "NO_PROXY=0.0.0.0")
-	expect(0, "", "init --vault plain --registry "+strings.Replace(url, "https", "http", 1))
-	expect(2, "only to loopback", "register --vault plain")
+	expect(2, "only to loopback", "init --vault plain --registry "+strings.Replace(url, "https", "http", 1))
 	if before == 0 || proxied.Load() != before {
 		t.Errorf("the proxy got %d requests, and then %d", before, proxied.Load())
 	}

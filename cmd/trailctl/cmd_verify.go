@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"io"
 	"os"
 	"slices"
 
@@ -53,14 +51,7 @@ func runVerify(c *cli.Context) error {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
 	}
-	// The pipe lets an interrupt end a read that would wait for ever.
-	receipts, feed := io.Pipe()
-	go func() {
-		_, err := io.CopyBuffer(feed, struct{ io.Reader }{file}, make([]byte, 256<<10))
-		feed.CloseWithError(err)
-	}()
-	defer context.AfterFunc(c.Context, func() { feed.CloseWithError(c.Err()) })()
-	opts.Receipts, opts.Progress = receipts, func(done int64) { bar.bytes("verifying", done, size) }
+	opts.Receipts, opts.Progress = file, func(done int64) { bar.bytes("verifying", done, size) }
 
 	inputs := append(c.StringSlice("key"), opts.Name, opts.Trust.Registry)
 	return writeEvidence(c, inputs, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {

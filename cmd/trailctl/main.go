@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
+	"trailctl/commit/poseidon"
 	"trailctl/internal/version"
+	"trailctl/seal"
 )
 
 func main() {
@@ -29,7 +32,7 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name:                      "trailctl",
 		Usage:                     "tamper evidence for MCP tool-call logs",
-		Version:                   version.String(),
+		Version:                   build(),
 		Commands:                  slices.Clone(commands),
 		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true,
@@ -39,6 +42,15 @@ func newApp() *cli.App {
 	}
 	quietUsage(app.Commands)
 	return app
+}
+
+// build names this build, and the two things in which builds differ.
+func build() string {
+	ecdh := "constant-time ECDH"
+	if !seal.ConstantTime {
+		ecdh = "ECDH not constant-time"
+	}
+	return fmt.Sprintf("%s (%s, %s/%s, Poseidon kernel %s, %s)", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH, poseidon.Kernel(), ecdh)
 }
 
 func unknownCommand(c *cli.Context) error {

@@ -22,13 +22,27 @@ func Require(t testing.TB) (dir string) {
 		_, err = os.Stat(filepath.Join(dir, "node_modules", "@lemmaoracle", "sdk"))
 	}
 	if err != nil {
-		stop := t.Skipf
-		if os.Getenv("TRAILCTL_REQUIRE_TOOLS") != "" {
-			stop = t.Fatalf
-		}
-		stop("needs Node and \"npm ci\" in internal/sdktest: %v", err)
+		lacking(t, `Node and "npm ci" in internal/sdktest`, err)
 	}
 	return dir
+}
+
+// Tool returns the path of another program that a test needs, or stops it as Require does.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		lacking(t, name, err)
+	}
+	return path
+}
+
+func lacking(t testing.TB, what string, err error) {
+	t.Helper()
+	if os.Getenv("TRAILCTL_REQUIRE_TOOLS") != "" {
+		t.Fatalf("needs %s: %v", what, err)
+	}
+	t.Skipf("needs %s: %v", what, err)
 }
 
 // OpenAPI returns the path of Lemma's OpenAPI file. It calls Require.

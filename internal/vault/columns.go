@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
@@ -20,7 +21,7 @@ type column struct {
 	name string
 	node parquet.Node
 	get  func(*call) parquet.Value
-	set  func(*call, parquet.Value) // never given a null
+	set  func(*call, parquet.Value) // never given a null, and may keep a byte array
 }
 
 const (
@@ -44,7 +45,7 @@ var columns = sync.OnceValue(func() []column {
 		fixed("docHash", func(c *call) []byte { return c.DocHash[:] }),
 		{sealedColumn, parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain),
 			func(c *call) parquet.Value { return parquet.ByteArrayValue(c.Sealed) },
-			func(c *call, v parquet.Value) { c.Sealed = slices.Clone(v.ByteArray()) }},
+			func(c *call, v parquet.Value) { c.Sealed = v.ByteArray() }},
 		label("source", func(c *call) *string { return &c.Source }),
 		number("line", func(c *call) *int64 { return &c.Line }),
 		number(seqColumn, func(c *call) *int64 { return &c.Seq }),
@@ -85,12 +86,13 @@ func label(name string, field func(*call) *string) column {
 func text(name string, field func(*call) *string) column {
 	return column{name, parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.String(), &parquet.Plain), quickZstd)),
 		func(c *call) parquet.Value {
-			if *field(c) == "" {
+			s := *field(c)
+			if s == "" {
 				return parquet.NullValue()
 			}
-			return parquet.ByteArrayValue([]byte(*field(c)))
+			return parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(s), len(s))) // a Value is only read
 		},
-		func(c *call, v parquet.Value) { *field(c) = string(v.ByteArray()) }}
+		func(c *call, v parquet.Value) { *field(c) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray())) }}
 }
 
 func number(name string, field func(*call) *int64) column {

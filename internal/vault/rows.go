@@ -115,13 +115,17 @@ func findColumns(schema *parquet.Schema) ([]int, error) {
 	var places []int
 	for _, c := range columns() {
 		leaf, found := schema.Lookup(c.name)
-		if !found || leaf.MaxRepetitionLevel > 0 || isNumber(leaf.Node) != isNumber(c.node) ||
-			!isNumber(leaf.Node) && leaf.Node.Type().Kind() < parquet.ByteArray {
+		if !found || leaf.MaxRepetitionLevel > 0 || !fits(leaf.Node.Type().Kind(), c.node.Type().Kind()) {
 			return nil, fmt.Errorf("it has no column %s of the right type", c.name)
 		}
 		places = append(places, leaf.ColumnIndex)
 	}
 	return places, nil
+}
+
+// fits allows for programs that have no bytes of fixed length.
+func fits(found, want parquet.Kind) bool {
+	return found == want || found == parquet.ByteArray && want == parquet.FixedLenByteArray
 }
 
 func isNumber(node parquet.Node) bool { return node.Type().Kind() == parquet.Int64 }
@@ -132,12 +136,10 @@ func readColumn(chunk parquet.ColumnChunk, c column, rows []call, bytesLeft *int
 	var values [256]parquet.Value
 	for len(rows) > 0 {
 		n, err := reader.ReadValues(values[:min(len(values), len(rows))])
+		if err := detach(values[:n], bytesLeft); err != nil {
+			return err
+		}
 		for i, value := range values[:n] {
-			if value.Kind() == parquet.ByteArray { // a dictionary can repeat one long value in every row
-				if *bytesLeft -= int64(len(value.ByteArray())); *bytesLeft < 0 {
-					return safeparquet.ErrTooLarge
-				}
-			}
 			if !value.IsNull() {
 				c.set(&rows[i], value)
 			}
@@ -146,6 +148,29 @@ func readColumn(chunk parquet.ColumnChunk, c column, rows []call, bytesLeft *int
 			return io.ErrUnexpectedEOF
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return err
+		}
+	}
+	return nil
+}
+
+// detach copies byte arrays out of the library's buffers, in one allocation.
+// It counts them first, since a dictionary can repeat one long value in every row.
+func detach(values []parquet.Value, bytesLeft *int64) error {
+	size := 0
+	for _, value := range values {
+		if value.Kind() == parquet.ByteArray {
+			size += len(value.ByteArray())
+		}
+	}
+	if *bytesLeft -= int64(size); *bytesLeft < 0 {
+		return safeparquet.ErrTooLarge
+	}
+	copies := make([]byte, 0, size)
+	for i := 0; len(copies) < size; i++ {
+		if values[i].Kind() == parquet.ByteArray {
+			start := len(copies)
+			copies = append(copies, values[i].ByteArray()...)
+			values[i] = parquet.ByteArrayValue(copies[start:])
 		}
 	}
 	return nil
