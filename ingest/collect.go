@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"trailctl/ingest/internal/container"
 )
 
@@ -158,7 +160,7 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
 	if !c.recognised && s.Skipped > 0 {
 		s.Shapes = nil
-		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %d events (%s): %s", s.Name, s.Events, s.Format, c.sample.describe(c.notes.Columns))
+		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns))
 	}
 	return s, nil
 }

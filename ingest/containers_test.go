@@ -247,6 +247,7 @@ func TestWhatSplunkSaysOfItsExport(t *testing.T) {
 		"damaged row":      {lines(row[:60], row), 2, "line 1: a row of the export is damaged", "unreadable"},
 		"XML failure":      {`<results preview='0'/><response><messages><msg type="FATAL">no &amp; never</msg></messages></response>`, 0, "no & never", ""},
 		"cut gzip":         {strings.TrimSuffix(gzipped(lines(row)), "\x00"), 1, "gzip data is cut off", ""},
+		"refused token":    {message("WARN", "call not properly authenticated"), 0, "a warning and no results", "not properly authenticated"},
 		"empty export":     {`{"preview":false,"lastrow":true}`, 0, "", ""},
 		"empty results":    {`{"preview":false,"init_offset":0,"messages":[],"results":[]}`, 0, "", ""},
 		"empty XML":        {`<results preview='0'/>`, 0, "", ""},

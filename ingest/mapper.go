@@ -93,10 +93,11 @@ func (m *mapper) flush() {
 func (m *mapper) match(e *container.Entry) (matches []shape.Match, unreadable error) {
 	m.eventHash = Hash{}
 	if e.JSON.Exists() {
-		matches, unreadable = m.matcher.JSON(e.JSON), e.Err
-	} else if matches, unreadable = m.matcher.Line(e.Raw); len(matches) == 0 || matches[0].Role == shape.Skip || e.Err != nil {
-		unreadable = e.Err // broken JSON in a line of text counts only where a shape knows it
+		matches = m.matcher.JSON(e.JSON)
+	} else {
+		matches, unreadable = m.matcher.Line(e.Raw)
 	}
+	unreadable = cmp.Or(e.Err, unreadable)
 	if len(matches) > MaxCallsPerEvent {
 		unreadable = errTooManyCalls
 	}

@@ -11,7 +11,7 @@ import (
 const (
 	// maxWaiting bounds the memory of the halves that wait for their other half.
 	// Past it the oldest become calls of their own, which changes no hash.
-	maxWaiting = 48 << 20
+	maxWaiting = 32 << 20
 	halfSize   = 512 // about what a half takes beside its event
 )
 

@@ -2,12 +2,14 @@ package ingest_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow/go/v17/parquet/file"
+	"github.com/apache/arrow/go/v17/arrow/memory"
+	"github.com/apache/arrow/go/v17/parquet/pqarrow"
 	"github.com/parquet-go/parquet-go"
 
 	"trailctl/ingest"
@@ -57,9 +59,22 @@ func TestParquetIsValidInput(t *testing.T) {
 		same(t, got.calls[0].Request.Reread, true)
 	}
 
-	independent, err := file.NewParquetReader(strings.NewReader(text))
-	same(t, err, nil)
-	same(t, independent.NumRows(), want.Calls)
+}
+
+func TestArrowReadsTheParquet(t *testing.T) {
+	events := []string{plain("t"), `{"tool":"u"}`}
+	text := saved(t, ingest.Options{}, read(t, lines(events...)))
+	table, err := pqarrow.ReadTable(t.Context(), strings.NewReader(text), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer table.Release()
+	for name, want := range map[string]string{
+		"ts": "[1787745600000 (null)]", "server": `["s" (null)]`, "resultHash": "[(null) (null)]", "line": "[1 2]",
+		"event": fmt.Sprintf("%q", events), "response": "[(null) (null)]",
+	} {
+		same(t, table.Column(table.Schema().FieldIndices(name)[0]).Data().Chunk(0).String(), want)
+	}
 }
 
 func TestParquetIsHashedAfresh(t *testing.T) {

@@ -4,7 +4,9 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json"
+	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 )
 
 // parquetKey names the file's metadata, a parquetHeader as JSON.
@@ -51,6 +53,13 @@ const (
 	rowBytes   = 256 // about what a row takes beside its events
 )
 
+// quickSnappy writes the same format in about half the time, a little larger.
+type quickSnappy struct{ compress.Codec }
+
+func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
+	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+}
+
 // A ParquetWriter saves calls with their events, in a file that Read accepts.
 // Events hold arguments and results, so keep the file private.
 type ParquetWriter struct {
@@ -63,7 +72,7 @@ type ParquetWriter struct {
 // NewParquetWriter starts a file for calls that were read with opts.
 func NewParquetWriter(w io.Writer, opts Options) *ParquetWriter {
 	return &ParquetWriter{
-		w: parquet.NewGenericWriter[parquetRow](w, parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1),
+		w: parquet.NewGenericWriter[parquetRow](w, parquet.Compression(quickSnappy{&parquet.Snappy}), parquet.DataPageVersion(1),
 			// Bounds would copy whole events into the footer.
 			parquet.SkipPageBounds("event"), parquet.SkipPageBounds("response"), parquet.DataPageStatistics(false)),
 		header: parquetHeader{Version: 1, Options: opts},

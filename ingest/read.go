@@ -194,7 +194,7 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 		}
 		defer seen.discard()
 		copied := newMeter(r.ctx, io.TeeReader(stored, seen))
-		if reread = longestPrefix(r.ctx, copied, r.in.Earlier); copied.err != nil && copied.err != io.EOF {
+		if reread = longestPrefix(r.ctx, copied, r.in.Earlier); copied.failed() {
 			return 0, copied.err
 		}
 		stored = io.MultiReader(io.NewSectionReader(seen, 0, copied.bytes), stored)

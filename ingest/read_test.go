@@ -52,6 +52,8 @@ func TestOddLinesHideNothing(t *testing.T) {
 		`{"tool":"t","args":NaN}`:                                           "t!",
 		`{x`:                                                                "!",
 		`ool":"t","actor":"a"}`:                                             "!",
+		`x {"a":NaN,"tool":"t"}`:                                            "!",
+		`stderr: {"a":NaN}`:                                                 "-",
 		"_time,_raw":                                                        "-",
 		"<results preview='1'>":                                             "-",
 	} {

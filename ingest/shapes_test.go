@@ -56,6 +56,8 @@ var shapeCases = map[string]struct {
 	), []string{"||a|unknown", "|t|a|ok"}, 0, 2},
 
 	"Claude Desktop": {lines(
+		"Starting, server",
+		"ready",
 		noon+" [My Files] [info] Message from client: "+request(1, "t")+" { metadata: undefined }",
 		noon+` [My Files] [info] Message from server: {"jsonrpc":"2.0","id":1,"method":"roots/list"} { metadata: undefined }`,
 		noon+` [My Files] [info] Message from client: {"jsonrpc":"2.0","id":1,"error":{"code":-32601}} { metadata: undefined }`,
@@ -67,7 +69,7 @@ var shapeCases = map[string]struct {
 		noon+` [info] [db] Message from server: id=5 result(2 blocks)`,
 		noon+` [info] [db] Message from client: method="tools/list" id=6 params`,
 		noon+` [info] [db] Message from server: id=6 result`,
-	), []string{"My Files|t||ok", "db|u||error", "db|||ok"}, 2, 5},
+	), []string{"My Files|t||ok", "db|u||error", "db|||ok"}, 2, 7},
 
 	"Claude Code events": {`{"resourceLogs":[{"scopeLogs":[{"logRecords":[` + strings.Join([]string{
 		claudeCode("event.name", "tool_decision", "tool_name", "mcp_tool", "decision", "accept"),

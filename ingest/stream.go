@@ -43,6 +43,8 @@ func (m *meter) Read(p []byte) (n int, err error) {
 	return n, m.err
 }
 
+func (m *meter) failed() bool { return m.err != nil && !errors.Is(m.err, io.EOF) }
+
 // content is an input decompressed and in UTF-8.
 type content struct {
 	*bufio.Reader
@@ -117,7 +119,7 @@ func (f *inflater) Read(p []byte) (n int, err error) {
 	switch f.bytes += int64(n); {
 	case f.bytes > MaxEventSize+MaxExpansion*stored.bytes:
 		err = errExpansion
-	case err == nil || err == io.EOF || stored.err != nil && stored.err != io.EOF:
+	case err == nil || errors.Is(err, io.EOF) || stored.failed():
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrHeader) || errors.Is(err, zstd.ErrMagicMismatch):
 		f.content.damage, err = err, io.EOF
 	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):

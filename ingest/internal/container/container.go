@@ -78,7 +78,8 @@ type Notes struct {
 	Incomplete Remarks
 	Warnings   Remarks
 
-	numbered, ended bool // a row had an offset; a row was marked as the last
+	numbered, ended  bool // a row had an offset; a row was marked as the last
+	warned, answered bool // Splunk sent a warning; it sent results, if only empty ones
 }
 
 // Add appends the notes on a later stretch of the same stream.
@@ -94,12 +95,16 @@ func (n *Notes) Add(later Notes) {
 	n.Incomplete.Join(later.Incomplete)
 	n.Warnings.Join(later.Warnings)
 	n.numbered, n.ended = n.numbered || later.numbered, n.ended || later.ended
+	n.warned, n.answered = n.warned || later.warned, n.answered || later.answered
 }
 
 // Close adds what only the whole stream can show.
 func (n *Notes) Close() {
 	if n.Previews > 0 && n.Rows == 0 {
 		n.Incomplete.Addf(0, "it has %d preview rows and no final rows; export again when the search has finished", n.Previews)
+	}
+	if n.warned && !n.answered { // as when it refuses a token
+		n.Incomplete.Addf(0, "Splunk sent a warning and no results; correct the request and export again")
 	}
 	if n.numbered && !n.ended {
 		n.Warnings.Addf(0, "no row is marked lastrow, so the download may have been cut short")

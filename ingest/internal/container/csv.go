@@ -46,8 +46,8 @@ func countCells(record []byte, comma byte) int {
 }
 
 // findHeader looks for a CSV header in the first lines, and returns where it
-// ends. A line that names a known field is one wherever it stands, so a title
-// may come first. The first line is also one if it is all names and the next is as wide.
+// ends. A line that names known fields is one wherever it stands, so a title may
+// come first. With less to go by, the next line must be as wide.
 func findHeader(b []byte, atEnd bool, isField func(string) bool) (*table, int) {
 	const maxTitleLines = 20
 	var parser csvParser
@@ -69,14 +69,16 @@ func findHeader(b []byte, atEnd bool, isField func(string) bool) (*table, int) {
 			}
 			t := csvTable(names, comma)
 			score := headerScore(t.columns, isField)
-			if score == 1 && (i > 0 || len(lines) < 2 || bytes.Count(lines[1], []byte{byte(comma)}) < len(t.columns)-1) {
+			last := i == len(lines)-1
+			narrower := !last && bytes.Count(lines[i+1], []byte{byte(comma)}) < len(t.columns)-1
+			if score == 1 && (i > 0 || last) || score <= 2 && narrower {
 				continue
 			}
 			if score > best {
 				found, best, foundEnd = t, score, end
 			}
 		}
-		if best > 2 {
+		if best > 2 || bytes.Contains(line, []byte(`{"`)) { // no title holds JSON
 			break
 		}
 	}

@@ -234,6 +234,7 @@ func (o *Opener) isFinal(preview bool) bool {
 }
 
 func (o *Opener) messages(v jsontree.Value) {
+	o.Notes.answered = o.Notes.answered || !hasOnly(v, func(key []byte) bool { return string(key) == "messages" })
 	for m := range v.Get("messages").Children() {
 		o.Notes.message(o.line, string(m.Get("type").Text()), string(m.Get("text").Text()))
 	}
@@ -248,6 +249,7 @@ func (n *Notes) message(line int64, level, text string) {
 	case level == "FATAL" || level == "ERROR" || cutShort && level != "DEBUG":
 		n.Incomplete.Addf(line, "Splunk says that the export is incomplete: %.10s: %.300s", level, text)
 	case strings.HasPrefix(level, "WARN"):
+		n.warned = true
 		n.Warnings.Addf(line, "Splunk warns: %.300s", text)
 	}
 }

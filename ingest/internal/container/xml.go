@@ -46,6 +46,7 @@ func (s *splitter) xml() {
 		case startsTag(tag, "results"):
 			preview := bytes.Contains(tag, []byte("preview='1'")) || bytes.Contains(tag, []byte(`preview="1"`))
 			t, inside = &table{format: format, syntax: xmlRow, preview: preview}, !empty
+			s.notes.answered = true
 		case startsTag(tag, "/results"):
 			inside = false
 		case startsTag(tag, "result") && !empty:
@@ -103,7 +104,7 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 	inValue := false
 	for {
 		token, err := decoder.RawToken()
-		if err == io.EOF && !inValue && bytes.HasSuffix(element, []byte("</result>")) {
+		if errors.Is(err, io.EOF) && !inValue && bytes.HasSuffix(element, []byte("</result>")) {
 			break
 		}
 		if err != nil {

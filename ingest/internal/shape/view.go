@@ -57,21 +57,28 @@ var (
 )
 
 // Line returns what a line of text holds: JSON after a prefix, or key=value
-// pairs. The error says that the JSON is there and cannot be read whole.
+// pairs. The error says that it may hold a call and cannot be read whole.
 func (m *Matcher) Line(line []byte) ([]Match, error) {
+	matches, err := m.line(line)
+	// Logs quote broken JSON for many reasons, so there must be a sign of a call.
+	if len(matches) == 0 && !bytes.Contains(line, []byte("tool")) || len(matches) > 0 && matches[0].Role == Skip {
+		err = nil
+	}
+	return matches, err
+}
+
+func (m *Matcher) line(line []byte) ([]Match, error) {
 	view, rest := linePrefix(line)
 	message := bytes.Index(rest, []byte(`{"`))
 	if spaced := bytes.Index(rest, []byte(`{ "`)); spaced >= 0 && (message < 0 || spaced < message) {
 		message = spaced
 	}
 	if pair := bytes.IndexByte(rest, '='); pair >= 0 && (message < 0 || pair < message) {
-		if matches, _ := m.matchView(append(appendPairs(bytes.Clone(view), rest), '}')); len(matches) > 0 || message < 0 {
-			return matches, nil
+		if matches, err := m.matchView(append(appendPairs(bytes.Clone(view), rest), '}')); len(matches) > 0 || message < 0 {
+			return matches, err
 		}
 	}
 	if message < 0 {
-		m.matches = m.matches[:0]
-		m.conflict = false
 		return nil, nil
 	}
 	if len(view) > 1 {
