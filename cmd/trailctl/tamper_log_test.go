@@ -119,6 +119,10 @@ func TestEditedRequestsAndResponses(t *testing.T) {
 			rows[10], rows[11] = swap(l.T, rows[10], "mcp.log", "other.log"), swap(l.T, rows[11], "mcp.log", "other.log")
 			return rows
 		}, []string{"modified tool-5 server"}},
+		{"Splunk's host", func(l *lab, rows []string) []string {
+			rows[10], rows[11] = swap(l.T, rows[10], "gateway", "laptop"), swap(l.T, rows[11], "gateway", "laptop")
+			return rows
+		}, []string{"modified tool-5 actor"}},
 		{"response deleted", func(_ *lab, rows []string) []string { return slices.Delete(rows, 11, 12) },
 			[]string{"modified tool-5 outcome resultHash"}},
 		{"request deleted", func(_ *lab, rows []string) []string { return slices.Delete(rows, 10, 11) },

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"trailctl/internal/sdktest"
 	"trailctl/reconcile"
 )
 
@@ -27,11 +27,7 @@ type tab struct {
 }
 
 func browse(t *testing.T, path string) tab {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("TRAILCTL_REQUIRE_TOOLS") == "" {
-		t.Skip("chromium is not installed")
-	}
-	must(t, err)
+	chromium := sdktest.Tool(t, "chromium")
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
