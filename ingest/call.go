@@ -17,6 +17,10 @@ type Call struct {
 	// Doubtful marks a lone response that may answer something other than a
 	// tool call, such as a bare error.
 	Doubtful bool
+
+	// Dropped is set on the line by which a recorder says how many calls it
+	// could not log. That line is committed, so that it cannot be removed unseen.
+	Dropped uint32
 }
 
 // An Event is one log entry, unwrapped from its container.

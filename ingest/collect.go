@@ -63,7 +63,6 @@ func (c *collector) add(next *chunk) error {
 	c.size, c.events = c.size+next.size, c.events+int(next.events)
 
 	c.source.Events += next.events
-	c.source.Dropped += next.dropped
 	c.notes.Add(next.notes)
 	c.times.add(next.times)
 	for _, name := range next.shapes {
@@ -115,6 +114,7 @@ func (c *collector) count(batch Batch) {
 	c.sample.add(batch.Skipped)
 	for i := range batch.Calls {
 		call := &batch.Calls[i]
+		s.Dropped += int64(call.Dropped)
 		if call.Request.Raw != nil && call.Response.Raw != nil {
 			s.Paired++
 		}

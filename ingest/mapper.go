@@ -29,12 +29,11 @@ type chunk struct {
 	err    error // a limit that was passed at line
 	line   int64
 
-	notes   container.Notes
-	shapes  []string
-	events  int64
-	dropped int64
-	times   timeTally
-	files   []string // for Parquet, the file that each call first came from
+	notes  container.Notes
+	shapes []string
+	events int64
+	times  timeTally
+	files  []string // for Parquet, the file that each call first came from
 }
 
 // A timeTally counts how the times of calls were read.
@@ -219,7 +218,7 @@ func (m *mapper) call(e *container.Entry, found shape.Match) (c Call) {
 	}
 	if text := found.Text(shape.Dropped); text != nil {
 		n, _ := strconv.ParseUint(string(text), 10, 32) // out of range gives the largest
-		m.out.dropped += int64(n)
+		c.Dropped = uint32(n)
 		r.Tool, r.Actor, c.Origins.Actor = "", "", FromEvent
 	}
 	return c

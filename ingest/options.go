@@ -56,7 +56,7 @@ func (o Options) Validate() error {
 }
 
 // Over returns o's choices followed by the earlier ones that still matter.
-// Whatever either recognised is still recognised, and repeats are dropped.
+// Whatever either recognised is still recognised, unless o Narrows it. Repeats are dropped.
 func (o Options) Over(earlier Options) Options {
 	whole := func(c Choice) Choice { return c }
 	return Options{
@@ -65,6 +65,11 @@ func (o Options) Over(earlier Options) Options {
 		Timezone: cmp.Or(o.Timezone, earlier.Timezone),
 		Shapes:   firstOfEach(slices.Concat(o.Shapes, earlier.Shapes), strings.TrimSpace),
 	}
+}
+
+// Narrows reports whether o can skip events that are calls under the earlier options.
+func (o Options) Narrows(earlier Options) bool {
+	return slices.ContainsFunc(o.Shapes, func(file string) bool { return !slices.Contains(earlier.Shapes, file) && shape.Excludes(file) })
 }
 
 func firstOfEach[T any, K comparable](all []T, key func(T) K) (kept []T) {

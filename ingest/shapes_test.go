@@ -37,6 +37,12 @@ var shapeCases = map[string]struct {
 		`{"ts":"`+noon+`","level":"info","msg":"started"}`,
 	), []string{"s|t|a|ok", "|t|7|denied", "|t||error", "|t||unknown"}, 1, 1},
 
+	"a tool with no name": {lines(
+		`{"ts":"`+noon+`","server":"s","tool":"","actor":"a","outcome":"ok"}`,
+		`{"ts":"`+noon+`","server":"s","tool":"","actor":"b","id":1,"args":{"q":1},"result":{"content":[]},"outcome":"ok"}`,
+		`{"ts":"`+noon+`","server":"s","tool":"","msg":"heartbeat"}`,
+	), []string{"s||a|ok", "s||b|ok"}, 1, 1},
+
 	"text": {lines(
 		"2026-08-26 12:00:00 +0000 INFO server=s tool=t user=\"a b\" status=ok",
 		"<14>1 "+noon+" gw app - - - "+`{"tool":"t","args":{"q":1}}`,

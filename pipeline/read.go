@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"trailctl/ingest"
@@ -38,6 +39,10 @@ func (r *reader) read(ctx context.Context, send func(*batch) error) error {
 		}
 		r.finishInput(source)
 	}
+	if r.result.Dropped > 0 {
+		r.result.Reasons = append(r.result.Reasons,
+			fmt.Sprintf("a recorder could not log %d calls, and nothing protects those; check its disk", r.result.Dropped))
+	}
 	if r.batch == nil {
 		return nil
 	}
@@ -52,6 +57,7 @@ func (r *reader) take(call *ingest.Call, source string, send func(*batch) error)
 		r.result.Known++
 		return err
 	}
+	r.result.Dropped += int64(call.Dropped)
 	if r.batch == nil {
 		r.batch = newBatch()
 	}

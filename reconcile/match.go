@@ -57,13 +57,7 @@ func (c *check) matchLog(ctx context.Context) error {
 		return nil
 	}
 	c.index.sort()
-	var reading ingest.Options
-	for _, r := range c.runs {
-		if r.vouched() || reading.IsZero() {
-			reading = r.Manifest.Reading
-		}
-	}
-	reading = c.Reading.Over(reading)
+	reading := c.readingOptions()
 	m := &matcher{check: c, taken: newBitset(len(c.blocks)), strays: newStrayList(len(c.Inputs) > 1, len(c.Keys) > 0)}
 	var sources []ingest.Source
 	for i, in := range c.Inputs {
@@ -84,6 +78,23 @@ func (c *check) matchLog(ctx context.Context) error {
 	c.compareCopies()
 	c.strays = m.strays.list
 	return nil
+}
+
+// readingOptions returns the auditor's options over the trail's. An intruder's
+// run could bring a shape that skips forged calls, so such a change is not taken on trust.
+func (c *check) readingOptions() ingest.Options {
+	var reading ingest.Options
+	for i, r := range c.runs {
+		if !r.vouched() && !reading.IsZero() {
+			continue
+		}
+		if i > 0 && c.Trust.Before.IsZero() && r.Manifest.Reading.Narrows(c.Reading.Over(reading)) {
+			c.tally.doubtf("Run %d brought shapes that skip events, which could hide inserted calls. "+
+				"If they are yours, give the same --shapes, or --trust-before.", r.Number)
+		}
+		reading = r.Manifest.Reading
+	}
+	return c.Reading.Over(reading)
 }
 
 func (c *check) stateInput(in *input, source ingest.Source) {

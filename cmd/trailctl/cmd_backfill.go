@@ -129,7 +129,7 @@ func (p *parser) logs(bar *progress) ([]ingest.Input, ingest.Options) {
 	if err == nil && p.Args().Present() {
 		inputs, err = ingest.Expand(p.Args().Slice())
 	}
-	p.err = errors.Join(p.err, err)
+	p.fail(err)
 	var total int64
 	for i, input := range inputs {
 		before := total

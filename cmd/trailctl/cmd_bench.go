@@ -11,8 +11,6 @@ import (
 	"trailctl/internal/bench"
 )
 
-func init() { commands = append(commands, benchCommand()) }
-
 func benchCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "bench",

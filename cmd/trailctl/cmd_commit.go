@@ -12,8 +12,6 @@ import (
 	"trailctl/internal/lines"
 )
 
-func init() { commands = append(commands, commitCommand()) }
-
 func commitCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "commit",

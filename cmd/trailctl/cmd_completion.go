@@ -7,8 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-func init() { commands = append(commands, completionCommand()) }
-
 // The script passes on only the command's name, so that completing never runs anything.
 const bashCompletion = `_trailctl() {
   local word=${COMP_WORDS[COMP_CWORD]} command=()

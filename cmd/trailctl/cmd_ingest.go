@@ -14,8 +14,6 @@ import (
 	"trailctl/internal/output"
 )
 
-func init() { commands = append(commands, ingestCommand()) }
-
 var ingestFormats = []output.Format{output.Table, output.CSV, output.JSONL, output.Parquet, output.Arrow}
 
 func ingestCommand() *cli.Command {

@@ -2,16 +2,11 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
 	"trailctl/pipeline"
 )
-
-func init() {
-	commands = append(commands, initCommand(), backfillCommand(), statusCommand(), reconcileCommand(), exportCommand(), verifyCommand())
-}
 
 func initCommand() *cli.Command {
 	return &cli.Command{
@@ -48,7 +43,7 @@ func (p *parser) initOptions() pipeline.InitOptions {
 		CheckpointOnly: p.Bool("checkpoint-only"), PublicActors: p.Bool("public-actors"), ChainID: p.Int64("chain-id"),
 		Continues: p.text("continues"), Reason: p.text("reason"),
 	}
-	if opts.Registry == "" && os.Getenv("LEMMA_API_KEY") != "" {
+	if opts.Registry == "" && apiKey() != "" {
 		opts.Registry = pipeline.Hosted
 	}
 	return opts

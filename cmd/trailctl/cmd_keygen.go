@@ -9,8 +9,6 @@ import (
 	"trailctl/internal/keyfile"
 )
 
-func init() { commands = append(commands, keygenCommand()) }
-
 func keygenCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "keygen",

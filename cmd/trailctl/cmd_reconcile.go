@@ -1,9 +1,6 @@
 package main
 
 import (
-	"os"
-	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -36,7 +33,6 @@ could be vouched for.`,
 }
 
 func runReconcile(c *cli.Context) error {
-	defer runtime.KeepAlive(collectSooner())
 	bar := &progress{}
 	p := &parser{Context: c}
 	opts := reconcile.Options{
@@ -52,14 +48,4 @@ func runReconcile(c *cli.Context) error {
 		defer bar.clear()
 		return reconcile.Run(c.Context, opts, emit)
 	})
-}
-
-// collectSooner keeps a large index from doubling in memory. It returns ballast,
-// never touched and so never resident, which spares a small check the extra collections.
-func collectSooner() []byte {
-	if os.Getenv("GOGC") != "" {
-		return nil
-	}
-	debug.SetGCPercent(40)
-	return make([]byte, 128<<20)
 }

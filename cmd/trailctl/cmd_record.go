@@ -8,8 +8,6 @@ import (
 	"trailctl/internal/recorder"
 )
 
-func init() { commands = append(commands, recordCommand()) }
-
 func recordCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "record",

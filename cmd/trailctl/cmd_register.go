@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,8 +12,6 @@ import (
 	"trailctl/internal/registry"
 	"trailctl/register"
 )
-
-func init() { commands = append(commands, registerCommand()) }
 
 func registerCommand() *cli.Command {
 	return &cli.Command{
@@ -86,7 +83,7 @@ func uploadOptions(c *cli.Context, bar *progress) register.Options {
 	rate := c.Float64("rate")
 	maxTime, _ := parseDuration(c.String("max-time")) // the flag has checked it
 	return register.Options{
-		Vault: c.String("vault"), APIKey: os.Getenv(apiKeyVariable), Rate: rate, MaxTime: maxTime,
+		Vault: c.String("vault"), APIKey: apiKey(), Rate: rate, MaxTime: maxTime,
 		Plan: func(documents int64, estimate time.Duration) {
 			bar.clear()
 			plan := fmt.Sprintf("Sending %s at %v a second: about %s", countOf(documents, "document"), rate, max(estimate.Round(time.Second), time.Second))

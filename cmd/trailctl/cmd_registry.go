@@ -3,17 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"trailctl/internal/registry"
 )
-
-const apiKeyVariable = "LEMMA_API_KEY"
-
-func init() { commands = append(commands, registryCommand()) }
 
 func registryCommand() *cli.Command {
 	return &cli.Command{
@@ -51,7 +45,7 @@ func runServe(c *cli.Context) error {
 		Path: c.String("db"), Listen: c.String("listen"), CertFile: c.String("tls-cert"), KeyFile: c.String("tls-key"), Warnf: sayf,
 	}
 	if !c.Bool("read-only") {
-		config.APIKey = strings.TrimSpace(os.Getenv(apiKeyVariable))
+		config.APIKey = apiKey()
 	}
 	switch {
 	case config.Path == "" || c.Args().Present():

@@ -16,7 +16,7 @@ import (
 func evidenceFlags() []cli.Flag {
 	return append(outputFlags(report.Formats),
 		&cli.StringFlag{Name: "summary", TakesFile: true, Usage: "write the result and its basis to `FILE` as JSON"},
-		&cli.BoolFlag{Name: "all", DisableDefaultText: true, Usage: "list the intact calls too"})
+		switchFlag("all", "list the intact calls too"))
 }
 
 // writeEvidence runs check, reports what it finds, and returns the exit that its result calls for.

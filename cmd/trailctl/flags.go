@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -21,12 +24,8 @@ func vaultFlag() cli.Flag {
 	return &cli.StringFlag{Name: "vault", Usage: "the vault's folder, `DIR`", TakesFile: true}
 }
 
-func vaultOf(c *cli.Context) (string, error) {
-	if c.String("vault") == "" {
-		return "", fmt.Errorf("name the vault's folder with --vault; see %s --help", c.Command.HelpName)
-	}
-	return c.String("vault"), nil
-}
+// apiKey is never a flag, which other users of the host could read.
+func apiKey() string { return strings.TrimSpace(os.Getenv("LEMMA_API_KEY")) }
 
 func switchFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
@@ -67,6 +66,8 @@ type parser struct {
 	err error
 }
 
+func (p *parser) fail(err error) { p.err = cmp.Or(p.err, err) }
+
 // parse converts a flag's value, if it has one. An empty value, as from an unset shell variable, is an error.
 func parse[T any](p *parser, flag string, convert func(string) (T, error)) (value T) {
 	if text := p.String(flag); text != "" || p.IsSet(flag) {
@@ -87,16 +88,17 @@ func parseValue[T any](p *parser, flag, text string, convert func(string) (T, er
 	if text == "" {
 		err = errors.New("its value is empty")
 	}
-	if err != nil && p.err == nil {
-		p.err = fmt.Errorf("--%s: %w", flag, err)
+	if err != nil {
+		p.fail(fmt.Errorf("--%s: %w", flag, err))
 	}
 	return value
 }
 
 func (p *parser) vault() string {
-	vault, err := vaultOf(p.Context)
-	p.err = errors.Join(p.err, err)
-	return vault
+	if p.String("vault") == "" {
+		p.fail(fmt.Errorf("name the vault's folder with --vault; see %s --help", p.Command.HelpName))
+	}
+	return p.String("vault")
 }
 
 func (p *parser) text(flag string) string {
@@ -127,8 +129,8 @@ func (p *parser) trust() reconcile.Trust {
 
 // noArguments refuses file names, which are likely a flag's value gone astray.
 func (p *parser) noArguments() {
-	if p.Args().Present() && p.err == nil {
-		p.err = fmt.Errorf("unexpected argument %q; see %s --help", p.Args().First(), p.Command.HelpName)
+	if p.Args().Present() {
+		p.fail(fmt.Errorf("unexpected argument %q; see %s --help", p.Args().First(), p.Command.HelpName))
 	}
 }
 

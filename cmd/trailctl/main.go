@@ -8,7 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -18,27 +18,37 @@ import (
 	"trailctl/seal"
 )
 
+// ballast is never touched, and so never resident. It spares a small job the
+// extra collections that keep a large one's memory from doubling.
+var ballast []byte
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+		ballast = make([]byte, 96<<20)
+	}
+	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills at once
 	app := newApp()
 	os.Exit(exitCode(app.RunContext(ctx, flagsFirst(app, os.Args))))
 }
 
-// commands is filled by each cmd_*.go file.
-var commands []*cli.Command
-
 func newApp() *cli.App {
 	app := &cli.App{
 		Name:                      "trailctl",
 		Usage:                     "tamper evidence for MCP tool-call logs",
 		Version:                   build(),
-		Commands:                  slices.Clone(commands),
 		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		Action:                    unknownCommand,
 		OnUsageError:              usageError,
+		Commands: []*cli.Command{
+			initCommand(), keygenCommand(), ingestCommand(), backfillCommand(), registerCommand(), statusCommand(),
+			reconcileCommand(), exportCommand(), verifyCommand(),
+			recordCommand(), registryCommand(), commitCommand(), benchCommand(), completionCommand(),
+		},
 	}
 	quietUsage(app.Commands)
 	return app

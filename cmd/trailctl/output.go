@@ -16,7 +16,7 @@ func outputFlags(formats []output.Format) []cli.Flag {
 			Usage: "write to `FILE`, or - for standard output; repeat it for several formats at once"},
 		&cli.StringFlag{Name: "format", DefaultText: "by --out's extension, else " + string(formats[0]),
 			Usage: "write `FORMAT`: " + output.Names(formats)},
-		&cli.BoolFlag{Name: "force", DisableDefaultText: true, Usage: "replace output files that already exist"},
+		switchFlag("force", "replace output files that already exist"),
 	}
 }
 

@@ -252,6 +252,14 @@ func TestLaundering(t *testing.T) {
 		l.reconcile(3, []string{"unverified forged"}, log)
 		l.reconcile(1, []string{"inserted forged"}, log, "--trust-before", breach)
 	})
+	t.Run("a shape that skips the forgery", func(t *testing.T) {
+		l, breach := setUp(t)
+		l.backfill(l.calls(0, 10), "--shapes", l.write("shapes", []string{`{"shapes":[{"role":"skip","when":"tool=forged"}]}`}))
+		log := append(l.calls(0, 10), forged(l)...)
+		l.reconcile(3, nil, log)
+		l.reconcile(1, []string{"inserted forged"}, log, "--trust-before", breach)
+		l.reconcile(0, nil, log, "--shapes", "shapes")
+	})
 	t.Run("backfills stopped and the log cut", func(t *testing.T) {
 		l, breach := setUp(t)
 		out := l.must(3, "reconcile", "--vault", "vault", "--trail", l.trail, "--registry", l.registry.URL, l.write("log", l.calls(0, 10)))

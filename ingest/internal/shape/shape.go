@@ -67,6 +67,10 @@ const (
 
 var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect"}
 
+type shapesFile struct {
+	Shapes []definition `json:"shapes"`
+}
+
 // A definition is a shape as a shapes file has it. docs/mapping.md describes it.
 type definition struct {
 	Name     string            `json:"name"`
@@ -149,9 +153,7 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
 	s.attributes = s.slot("attributes")
 	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
-		var content struct {
-			Shapes []definition `json:"shapes"`
-		}
+		var content shapesFile
 		if err := json.Unmarshal([]byte(file), &content, json.RejectUnknownMembers(true)); err != nil {
 			return nil, fmt.Errorf(`shapes file: %w; it should be {"shapes": [...]}, as in docs/mapping.md`, err)
 		}
@@ -181,6 +183,15 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 		}
 	}
 	return s, nil
+}
+
+// Excludes reports whether a shapes file has a shape whose events are no calls.
+func Excludes(file string) bool {
+	var content shapesFile
+	_ = json.Unmarshal([]byte(file), &content) // Compile reports a bad file
+	return slices.ContainsFunc(content.Shapes, func(d definition) bool {
+		return d.Role != "" && !Role(slices.Index(roleNames, d.Role)).MayBeCall()
+	})
 }
 
 func (s *Set) addMapping(mapping Mapping) error {
