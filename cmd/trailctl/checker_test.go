@@ -1,0 +1,227 @@
+package main
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/big"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trailctl/internal/registry"
+	"trailctl/internal/sdktest"
+	"trailctl/internal/trail"
+)
+
+const (
+	fixtureTrail  = "902b76af7d09cb06979e6a65382077f1"
+	fixtureSigner = "0x5050A4F4b3f9338C3472dcC01A87C76A144b3c9c"
+)
+
+// A checked is a receipt, and how the outside checker's line for it must begin.
+type checked struct{ result, receipt string }
+
+func giving(result string, receipts ...string) (all []checked) {
+	for _, receipt := range receipts {
+		all = append(all, checked{result, receipt})
+	}
+	return all
+}
+
+// outsider runs examples/check-receipts.mjs, which knows only docs/specification.md.
+func (l *lab) outsider(code int, want []checked, flags ...string) {
+	l.Helper()
+	script, err := os.ReadFile(project + "/examples/check-receipts.mjs")
+	l.check(err)
+	var stdin, stderr strings.Builder
+	for _, c := range want {
+		stdin.WriteString(c.receipt + "\n")
+	}
+	cmd := exec.Command("node", append([]string{"--input-type=module", "--eval", string(script), "--"}, flags...)...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = sdktest.Require(l), strings.NewReader(stdin.String()), &stderr
+	stdout, err := cmd.Output()
+	if !errors.As(err, new(*exec.ExitError)) {
+		l.check(err)
+	}
+	got := slices.Collect(strings.Lines(string(stdout)))
+	if cmd.ProcessState.ExitCode() != code || len(got) != len(want) {
+		l.Fatalf("checker %v: %v, want exit %d and %d lines:\n%s%s", flags, cmd.ProcessState, code, len(want), stdout, &stderr)
+	}
+	for i, c := range want {
+		if !strings.HasPrefix(got[i], fmt.Sprintf("%d %s", i+1, c.result)) {
+			l.Errorf("checker %v: got %q, want %q", flags, got[i], c.result)
+		}
+	}
+}
+
+// fixtureLab works in a copy of testdata/format-1, and serves its registry.
+func fixtureLab(t *testing.T) (l *lab, url string, receipts []string) {
+	l = newLab(t)
+	l.dir = l.path("old")
+	l.check(os.CopyFS(l.dir, os.DirFS("testdata/format-1")))
+	file, err := registry.OpenFile(l.path("vault.registry"))
+	l.check(err)
+	server := httptest.NewServer(registry.Handler(file, "", t.Errorf))
+	t.Cleanup(server.Close)
+	return l, server.URL, strings.Split(strings.TrimSpace(l.read("receipts.jsonl")), "\n")
+}
+
+func TestCheckerPassesOnlyWhatWasPinned(t *testing.T) {
+	l, url, receipts := fixtureLab(t)
+	const registered = "2027-01-02T15:24:00"
+	l.outsider(0, giving("ok", receipts...), "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner, "--trust-before", registered+".001Z")
+	l.outsider(1, giving("FAILED step 7", receipts[0]), "--registry", url, "--trail", l.trail)
+	l.outsider(1, giving("FAILED step 7", receipts[0]), "--registry", url, "--trust-before", registered+"Z")
+	l.outsider(1, giving("FAILED step 9", receipts[0]), "--registry", url, "--trail", fixtureTrail, "--signer", "0x"+strings.Repeat("1", 40))
+	l.outsider(1, giving("FAILED step 6", receipts[0]), "--registry", l.registry.URL, "--trail", fixtureTrail)
+	l.outsider(1, nil, "--registry", url, "--trail", fixtureTrail)
+	l.outsider(2, nil, "--registry", url)
+	l.outsider(2, nil, "--registry", url, "--trust-before", registered)
+	l.outsider(2, nil, "--trail", fixtureTrail)
+}
+
+// mirrored returns the other ECDSA signature of the same text and key, whose s is high.
+func mirrored(signature string) string {
+	order, _ := new(big.Int).SetString("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141", 16)
+	s, _ := new(big.Int).SetString(signature[66:130], 16)
+	return fmt.Sprintf("%s%064x%s", signature[:66], s.Sub(order, s), map[string]string{"1b": "1c", "1c": "1b"}[signature[130:]])
+}
+
+func memberText(line, name string) string {
+	return strings.Trim(strings.TrimPrefix(member(line, name), `"`+name+`":`), `"`)
+}
+
+func TestCheckerFailsAlteredReceipts(t *testing.T) {
+	l, url, receipts := fixtureLab(t)
+	good, other, paired, notUTF8 := receipts[1], receipts[0], receipts[4], receipts[15]
+	changed := func(old, new string) string { return swap(t, good, old, new) }
+	borrowed := func(name, from string) string { return changed(member(good, name), member(from, name)) }
+	signature := memberText(good, "signature")
+
+	// The same log in another vault of the same trail id: sound in itself, and never registered.
+	l.check(os.Mkdir(l.path("forged"), 0o700))
+	l.write("forged/vault.json", []string{swap(t, strings.TrimSpace(l.read("vault/vault.json")), "vault.registry", "forged.registry")})
+	l.check(registry.Create(l.path("forged.registry")))
+	l.must(0, "backfill", "--vault", "forged", "logs/1-plain.jsonl")
+	forged, _, _ := strings.Cut(l.must(0, "export", "--vault", "forged").stdout, "\n")
+
+	l.outsider(1, slices.Concat(
+		giving("ok", good, changed(`1.50`, `15e-1`)),
+		giving("FAILED step 1", good[:len(good)/2],
+			changed(`"tool":"read"`, `"tool":"shown","t\u006fol":"read"`),
+			changed(`"record":`, `"record":{},"record":`),
+			changed(`"outcome":`, `"deny":[],"outcome":`),
+			changed(`"outcome":`, `"resultHash":[],"outcome":`),
+			changed(`"files"`, `"\ud800"`),
+			changed(`"files"`, "\"\xff\"")),
+		giving("FAILED step 2", borrowed("actor", other), borrowed("randomness", other), borrowed("root", other)),
+		giving("FAILED step 3", borrowed("docHash", other), borrowed("cid", other), borrowed("ciphertext", other), changed(`"ciphertext":"`, `"ciphertext":"!`)),
+		giving("FAILED step 4", borrowed("index", other), borrowed("callsRoot", paired), changed(`"index":1`, `"index":5`),
+			changed(`"path":["0x`, `"path":["0x`+strings.Repeat("1", 64)+`","0x`)),
+		giving("FAILED step 5", changed(`"count":3`, `"count":4`), changed(`"format":1`, `"format":2`), changed(`"format":1`, `"format":1,"extra":{}`),
+			changed(`"earlierTo":null`, `"earlierTo":1`), borrowed("number", paired), borrowed("manifestHash", paired)),
+		giving("FAILED step 6", forged),
+		giving("FAILED step 8", changed("1234567890123456789", "1234567890123456788"),
+			changed(`{\"timestamp\"`, `{\"user\":\"shown\",\"timestamp\"`),
+			swap(t, receipts[2], `\"note\":1,`, `\"note\":1, `),
+			swap(t, notUTF8, "Ii9jYWbp", "Ii9jYWbo"),
+			paired[:strings.LastIndex(paired, `","{`)]+`"]}`),
+		giving("FAILED step 9", borrowed("signature", paired), changed(`"signature"`, `"stripped"`), changed(signature, mirrored(signature))),
+		giving("FAILED", changed(`"proof"`, `"stripped"`)),
+	), "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner)
+}
+
+func TestCheckerPassesFreshReceipts(t *testing.T) {
+	l := newLab(t)
+	l.backfill(l.calls(0, 2100))
+	all := l.export("--key", "vault.key")
+	sample := []string{all[0], all[1], all[683], all[1023], all[1024], all[2047], all[2048], all[2098], all[2099]}
+
+	// Events at the edges of the hash's rules.
+	odd := []string{"{\"tool\":\"lines\",\r\n\"n\":1,\r\r\n\"n\":2,\r\"m\":1}", "tool=text server=plain"}
+	for _, args := range []string{
+		`[-0, -0.0, 1E2, 1e21, 1e-7, 1e-999, 1e999, -1e999, 1234567890123456789.0, -` + strings.Repeat("9", 400) + `]`,
+		`{"\ud83d\ude00":1, "\ufb33":2, "10":3, "2":4, "":5, "__proto__":6}`,
+		`["\u007f\u2028\/\b\u001f", "\\", "\\\"", true, null, { }]`,
+		`{"a":1, "\u0061":2}`, `[ "\ud800"]`, `[1, `,
+		strings.Repeat("[ ", 9999) + strings.Repeat("]", 9999),
+	} {
+		odd = append(odd, `{"tool":"odd","args":`+args+`}`)
+	}
+	l.backfill(l.splunk(odd))
+	tooDeep := `{"tool":"odd","args":` + strings.Repeat("[ ", 10000) + strings.Repeat("]", 10000) + `}`
+	l.must(3, "backfill", "--vault", "vault", "--rate", "5000", "--checkpoint-only", l.write("night", l.splunk([]string{l.call(2100), tooDeep})))
+	sample = append(sample, l.export("--key", "vault.key")[2100:]...)
+	if want := 9 + len(odd) + 2; len(sample) != want {
+		t.Fatalf("%d receipts, want %d", len(sample), want)
+	}
+
+	sealed := l.export("--tool", "tool-7", "--key", "vault.key", "--recipient", l.keygen("auditor.key"))
+	withoutEvents := l.export("--tool", "tool-8")
+	pinned := []string{"--registry", l.registry.URL, "--trail", l.trail}
+	l.outsider(0, giving("ok", slices.Concat(sample, sealed, withoutEvents)...), append(pinned, "--key", l.path("auditor.key"))...)
+	l.outsider(1, giving("FAILED", sealed...), append(pinned, "--key", l.path("vault.key"))...)
+}
+
+func TestCheckerAndVerifyAgreeOnLateCalls(t *testing.T) {
+	l := newLab(t)
+	l.start = l.start.AddDate(0, 0, -10)
+	l.registry.SetTime(l.at(3600))
+	l.backfill([]string{l.call(0), l.call(10)})
+	l.registry.SetTime(l.at(2).Add(48 * time.Hour))
+	l.backfill([]string{swap(t, l.call(0), "tool-0", "same-time"), l.call(1), l.call(2)})
+	receipts := l.export()[2:]
+
+	l.verify(3, []string{"late tool-1"}, receipts, "--trail", l.trail)
+	l.outsider(1, []checked{{"ok", receipts[0]}, {"FAILED step 10", receipts[1]}, {"ok", receipts[2]}}, "--registry", l.registry.URL, "--trail", l.trail)
+	l.verify(0, nil, receipts, "--trust-before", stamp(time.Now()))
+	l.outsider(0, giving("ok", receipts...), "--registry", l.registry.URL, "--trust-before", stamp(time.Now()))
+}
+
+func TestSpecificationExamplesAreTrue(t *testing.T) {
+	l, url, receipts := fixtureLab(t)
+	page := pages(t)[filepath.Join(project, "docs/specification.md")]
+	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(page, -1)
+	hashes := regexp.MustCompile("(?m)^\\| `(\\{.*?)` \\| (?:`(.*)`|the same bytes) \\| `(0x.*)` \\|$").FindAllStringSubmatch(page, -1)
+	if len(blocks) != 2 || len(hashes) != 2 {
+		t.Fatalf("found %d JSON blocks and %d hashes", len(blocks), len(hashes))
+	}
+
+	for _, row := range hashes {
+		event, hashed, want := row[1], row[2], row[3]
+		if hashed == "" {
+			hashed = event
+		}
+		// The examples name no tool, so one is mapped.
+		record := l.must(0, "ingest", l.write("event", []string{event}), "--map", "tool=a", "--format", "jsonl").stdout
+		if got := memberText(record, "eventHash"); got != want || fmt.Sprintf("0x%x", sha256.Sum256([]byte(hashed))) != want {
+			t.Errorf("%s has the hash %s; the page says %s, of %s", event, got, want, hashed)
+		}
+	}
+
+	compact := func(text string) string {
+		value := jsontext.Value(text)
+		l.check(value.Compact())
+		return string(value)
+	}
+	checkpoint := compact(blocks[0][1])
+	if want := compact(l.read("vault/runs/000001/checkpoint.json")); checkpoint != want {
+		t.Errorf("the page's checkpoint is not %s", want)
+	}
+	if compact(swap(t, blocks[1][1], "{…}", checkpoint)) != receipts[0] {
+		t.Errorf("the page's receipt is not %s", receipts[0])
+	}
+	docHash, _ := trail.ID(fixtureTrail).Locate(1)
+	l.says(page, fmt.Sprintf("docHash is `%s`", docHash))
+	l.says(page, "`"+fixtureSigner+"`")
+	l.must(0, "verify", "receipts.jsonl", "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner)
+}
