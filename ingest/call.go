@@ -4,6 +4,7 @@ package ingest
 type Call struct {
 	Record  Record
 	Origins Origins
+	Stream  Stream
 
 	// ID is the log's own name for the call, or empty. It need not be unique,
 	// and never holds argument text.
@@ -22,6 +23,10 @@ type Call struct {
 	// could not log. That line is committed, so that it cannot be removed unseen.
 	Dropped uint32
 }
+
+// A Stream is where a container says that a call was logged. Either name can be
+// empty. It tells apart identical events of the same instant.
+type Stream struct{ Host, Source string }
 
 // An Event is one log entry, unwrapped from its container.
 type Event struct {

@@ -34,6 +34,7 @@ type collector struct {
 	sample sample
 	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
 	recognised bool
+	foreign    bool
 }
 
 func newCollector(in Input, emit func(Batch) error) *collector {
@@ -63,6 +64,7 @@ func (c *collector) add(next *chunk) error {
 	c.size, c.events = c.size+next.size, c.events+int(next.events)
 
 	c.source.Events += next.events
+	c.foreign = c.foreign || next.foreign
 	c.notes.Add(next.notes)
 	c.times.add(next.times)
 	for _, name := range next.shapes {
@@ -158,7 +160,7 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
-	if !c.recognised && s.Skipped > 0 {
+	if idle := c.in.MayBeIdle && !c.foreign; !c.recognised && !idle && s.Skipped > 0 {
 		s.Shapes = nil
 		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns))
 	}

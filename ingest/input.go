@@ -23,6 +23,10 @@ type Input struct {
 	// may keep the start of a stream in a private temporary file.
 	Earlier []Prefix
 
+	// MayBeIdle says that this log has given calls before. If it now has only
+	// other MCP traffic, such as pings, it is idle and not Unrecognised.
+	MayBeIdle bool
+
 	// Progress, if set, is told how many of the Size bytes have been read. It is
 	// called by the goroutine that called Read.
 	Progress func(bytesRead int64)

@@ -29,11 +29,12 @@ type chunk struct {
 	err    error // a limit that was passed at line
 	line   int64
 
-	notes  container.Notes
-	shapes []string
-	events int64
-	times  timeTally
-	files  []string // for Parquet, the file that each call first came from
+	notes   container.Notes
+	shapes  []string
+	events  int64
+	foreign bool // some skipped event is no request or response
+	times   timeTally
+	files   []string // for Parquet, the file that each call first came from
 }
 
 // A timeTally counts how the times of calls were read.
@@ -141,6 +142,8 @@ func (m *mapper) skip(e *container.Entry, found shape.Match) {
 	if found.Role != shape.Skip && !found.Role.MayBeCall() {
 		event.Raw = nil
 		m.await(e, found, &Call{Request: event})
+	} else {
+		m.out.foreign = true
 	}
 }
 
@@ -230,6 +233,7 @@ func (m *mapper) identify(c *Call, e *container.Entry, found shape.Match) {
 	c.Request, failure = m.event(e, found)
 	m.tallyTime(c.Request, failure)
 	c.ID = clip(found.Text(shape.ID))
+	c.Stream = Stream{m.intern(e.Around.Get("host")), m.intern(e.Around.Get("source"))}
 	r := &c.Record
 	r.Time = c.Request.Time
 	r.Server, c.Origins.Server = m.name(e, found, shape.Server)

@@ -174,6 +174,8 @@ func savedColumns(schema *parquet.Schema) (columnSetters, error) {
 		{"response_container_ts", parquet.Int64, func(c *savedCall, v parquet.Value) { c.Response.Time = Time{v.Int64(), true} }},
 		{"server_origin", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Origins.Server = origin(v) }},
 		{"actor_origin", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Origins.Actor = origin(v) }},
+		{"container_host", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Stream.Host = text(v) }},
+		{"container_source", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.Stream.Source = text(v) }},
 		{"source_file", parquet.ByteArray, func(c *savedCall, v parquet.Value) { c.file = text(v) }},
 		{"event_part", parquet.Int32, func(c *savedCall, v parquet.Value) { c.Request.Part = uint8(v.Int32()) }},
 		{"response_part", parquet.Int32, func(c *savedCall, v parquet.Value) { c.Response.Part = uint8(v.Int32()) }},
@@ -241,6 +243,7 @@ func (m *mapper) savedCalls(rows []savedCall, severalFiles bool) {
 		default:
 			c = m.savedEvent(saved, saved.Request).with(m.savedResponse(saved))
 		}
+		c.Stream = saved.Stream
 		if c.Record.Server == "" && saved.Origins.Server != FromEvent {
 			c.Record.Server, c.Origins.Server = saved.Record.Server, saved.Origins.Server
 		}

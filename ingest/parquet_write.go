@@ -43,6 +43,8 @@ type parquetRow struct {
 	ResponsePart int32  `parquet:"response_part,optional"`
 	ServerOrigin string `parquet:"server_origin,optional,dict"`
 	ActorOrigin  string `parquet:"actor_origin,optional,dict"`
+	Host         string `parquet:"container_host,optional,dict"`
+	Source       string `parquet:"container_source,optional,dict"`
 }
 
 var originNames = []string{FromEvent: "event", FromContainer: "container", FromSession: "session", FromOptions: "options"}
@@ -92,6 +94,7 @@ func (p *ParquetWriter) Write(input string, calls []Call) error {
 			Response: c.Response.Raw, ResponseTime: millisIf(c.Response.Borrowed, &c.Response.Time),
 			EventPart: int32(c.Request.Part), ResponsePart: int32(c.Response.Part),
 			ServerOrigin: originNames[c.Origins.Server], ActorOrigin: originNames[c.Origins.Actor],
+			Host: c.Stream.Host, Source: c.Stream.Source,
 		})
 		if p.size += rowBytes + len(c.Request.Raw) + len(c.Response.Raw); p.size < groupBytes && i < len(calls)-1 {
 			continue

@@ -71,6 +71,9 @@ func appendPaths(paths []string, object jsontree.Value, prefix string, depth int
 }
 
 func guessMap(paths []string) (flags string) {
+	if slices.Contains(paths, "jsonrpc") { // its method is understood, and is no tool
+		paths = slices.DeleteFunc(slices.Clone(paths), func(p string) bool { return p == "method" })
+	}
 	for _, guess := range []struct {
 		field string
 		words []string

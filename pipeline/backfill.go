@@ -62,7 +62,8 @@ type Result struct {
 
 	Read     int64           `json:"calls_read"`
 	Added    int64           `json:"calls_added"`
-	Known    int64           `json:"calls_known"` // the vault, or an earlier input, had them
+	Known    int64           `json:"calls_known"`   // the vault, or an earlier input, had them
+	Untimed  int64           `json:"calls_untimed"` // of those added; another copy of their log would add them again
 	Skipped  int64           `json:"skipped_events"`
 	Dropped  int64           `json:"dropped_by_recorder"` // calls that a recorder could not log, newly reported
 	Servers  []Server        `json:"servers"`             // of the calls added
@@ -153,7 +154,7 @@ func store(ctx context.Context, v *vault.Vault, opts Options, result *Result) er
 	defer writer.Close()
 	result.SetAside = writer.SetAside
 
-	r := &reader{inputs: opts.Inputs, options: manifest.Reading, known: newKnown(earlier), result: result}
+	r := &reader{inputs: opts.Inputs, options: manifest.Reading, known: newKnown(earlier), mayBeIdle: len(earlier) > 0, result: result}
 	sealing := sealing{holder: manifest.Holder, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockCalls)}
 	if err := runStages(ctx, r, sealing, writer); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"trailctl/ingest"
+	"trailctl/internal/repeats"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
@@ -15,7 +16,7 @@ import (
 type known struct {
 	prefixes []ingest.Prefix // of inputs that had calls with no time
 
-	counts    map[trail.Fingerprint]trail.Count
+	counts    *repeats.Counter
 	input     uint32
 	lastInput bool
 
@@ -33,7 +34,7 @@ type stretch struct {
 }
 
 func newKnown(runs []*vault.Run) *known {
-	k := &known{counts: map[trail.Fingerprint]trail.Count{}, from: 1}
+	k := &known{counts: repeats.NewCounter(), from: 1}
 	for _, run := range runs {
 		for _, source := range run.Manifest.Sources {
 			k.addSource(source)
@@ -74,7 +75,7 @@ func (k *known) trim(call *ingest.Call) (bool, error) {
 			if err := k.load(half.Time); err != nil {
 				return false, err
 			}
-			isOld[i] = k.meet(half)
+			isOld[i] = k.counts.Meet(half.Event(call.Stream), k.input, k.lastInput)
 		}
 		isNew[i] = !isOld[i]
 	}
@@ -85,18 +86,6 @@ func (k *known) trim(call *ingest.Call) (bool, error) {
 		*call = call.RequestOnly()
 	}
 	return isNew[trail.Request] || isNew[trail.Response], nil
-}
-
-// meet counts an event of the current input, and reports whether the trail has it.
-func (k *known) meet(half trail.Half) bool {
-	key := trail.FingerprintOf(half.Hash, half.Stamp())
-	c, found := k.counts[key]
-	if !found && k.lastInput {
-		return false // nothing will ask again, so one large input takes no memory
-	}
-	has := c.Meet(k.input)
-	k.counts[key] = c
-	return has
 }
 
 // load reads the blocks whose span holds t.
@@ -148,10 +137,7 @@ func (k *known) open(s stretch) error {
 	for i := range calls {
 		for _, half := range trail.Halves(&calls[i].Record, &calls[i].Hints) {
 			if !half.Hash.IsZero() && half.Time.Valid {
-				key := trail.FingerprintOf(half.Hash, half.Stamp())
-				c := k.counts[key]
-				c.Held++
-				k.counts[key] = c
+				k.counts.Hold(half.Event(calls[i].Hints.Stream))
 			}
 		}
 	}

@@ -11,11 +11,12 @@ import (
 
 // A reader turns the inputs into batches of the calls that are new.
 type reader struct {
-	inputs  []ingest.Input
-	options ingest.Options
-	known   *known
-	result  *Result
-	sources []trail.Source
+	inputs    []ingest.Input
+	options   ingest.Options
+	known     *known
+	mayBeIdle bool
+	result    *Result
+	sources   []trail.Source
 
 	batch *batch
 }
@@ -24,7 +25,7 @@ func (r *reader) read(ctx context.Context, send func(*batch) error) error {
 	defer r.known.close()
 	for i, input := range r.inputs {
 		r.known.startInput(i == len(r.inputs)-1)
-		input.Earlier = r.known.prefixes
+		input.Earlier, input.MayBeIdle = r.known.prefixes, r.mayBeIdle
 		name := strings.ToValidUTF8(input.Name, "\uFFFD")
 		source, err := ingest.Read(ctx, input, r.options, func(read ingest.Batch) error {
 			for i := range read.Calls {
@@ -56,6 +57,9 @@ func (r *reader) take(call *ingest.Call, source string, send func(*batch) error)
 	if err != nil || !isNew {
 		r.result.Known++
 		return err
+	}
+	if !call.Record.Time.Valid {
+		r.result.Untimed++
 	}
 	r.result.Dropped += int64(call.Dropped)
 	if r.batch == nil {

@@ -65,7 +65,7 @@ func (c *check) checkBlocks(ctx context.Context) error {
 		}
 		if sound = sound && b.whole; b.last && sound && opened == len(b.segment.Index.Blocks) {
 			// The calls are sound, but a query on the file could still see more.
-			if err := b.segment.CheckFile(); vault.Unavailable(err) {
+			if err := b.segment.CheckFiles(); vault.Unavailable(err) {
 				return err
 			} else if err != nil {
 				in.damage = append(in.damage, err.Error())

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -100,11 +101,23 @@ func upTo(span trail.Span, registered time.Time) trail.Span {
 
 func (c *check) reportBreaks(stored []*vault.Run) error {
 	for _, r := range c.runs {
-		if r.verdict == Corrupt {
-			if err := c.reportVault(&r.standing, r.note); err != nil {
-				return err
-			}
+		strangers, err := r.Strangers()
+		switch {
+		case r.verdict == Corrupt:
+			err = c.reportVault(&r.standing, r.note)
+		case len(strangers) > 0:
+			err = c.reportVault(&r.standing, fmt.Sprintf("%s was added to the run: its checkpoint does not vouch for it", strangers[0]))
 		}
+		if err != nil {
+			return err
+		}
+	}
+	unfinished, err := c.vault.Unfinished(stored)
+	if err != nil {
+		return err
+	}
+	if len(unfinished) > 0 {
+		c.tally.notef("%s has no checkpoint, so it is no evidence and was not read.", unfinished[0])
 	}
 	for _, link := range c.vault.Breaks(stored) {
 		if link.Lost {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -44,7 +45,12 @@ func (c *check) changes(call *trail.Call, s *slot, partner *stray) (*ingest.Reco
 		}
 	}
 	found.Time = times[trail.Request]
-	return &found, appendChange(diffRecords(registered, &found), "resultTs", call.Hints.ResultTime.String(), times[trail.Response].String())
+	changes := appendChange(diffRecords(registered, &found), "resultTs", call.Hints.ResultTime.String(), times[trail.Response].String())
+	if len(changes) == 0 { // only the container's word for where it was logged
+		a, b := call.Hints.Stream, partner.hints.Stream
+		changes = appendChange(appendChange(nil, "host", a.Host, cmp.Or(b.Host, a.Host)), "source", a.Source, cmp.Or(b.Source, a.Source))
+	}
+	return &found, changes
 }
 
 func (c *check) confirmed(registered, found string, a, b ingest.Origin) string {

@@ -146,7 +146,7 @@ func (v *verifier) prove(ctx context.Context, text []byte) (*provenCheckpoint, e
 		return nil, fmt.Errorf("it is a receipt of format %d, and this trailctl reads format %d; install a newer trailctl", s.Format, trail.Format)
 	}
 	roots, fault := trail.Recompute(c.Checkpoint)
-	if fault != nil || roots[0] != c.Root || s.Format != trail.Format {
+	if fault != nil || roots[0] != c.Root || s.Format != trail.Format || !statesOnly(text, s) {
 		fault = errors.New("the receipt's checkpoint was edited: its statement does not give its root")
 	}
 	c.standing = v.witness.checkpoint(ctx, s.Trail, s.Number, &c.Checkpoint, fault)
@@ -156,6 +156,15 @@ func (v *verifier) prove(ctx context.Context, text []byte) (*provenCheckpoint, e
 		c.followsTrusted = before.vouched()
 	}
 	return c, ctx.Err()
+}
+
+// statesOnly reports whether a checkpoint's text has just the statement that was decoded from it.
+func statesOnly(text []byte, decoded trail.Statement) bool {
+	var written struct {
+		Statement jsontext.Value `json:"statement"`
+	}
+	again, err := json.Marshal(decoded)
+	return err == nil && json.Unmarshal(text, &written) == nil && ingest.HashEvent(written.Statement) == ingest.HashEvent(again)
 }
 
 // judgeCall judges a receipt that has a proof.

@@ -2,7 +2,9 @@ package reconcile
 
 import (
 	"slices"
+	"unique"
 
+	"trailctl/ingest"
 	"trailctl/internal/trail"
 )
 
@@ -10,11 +12,15 @@ import (
 // calls got the same response and one call is deleted, the response that is
 // left belongs with the request that is left.
 func (c *check) regroupTwins() {
-	loose := slices.ContainsFunc(c.inputs, func(in *input) bool { return in.loose })
+	noTimes := slices.ContainsFunc(c.inputs, func(in *input) bool { return in.noTimes })
+	loose := slices.ContainsFunc(c.inputs, (*input).loose)
+	alike := func(a, b *entry) bool {
+		return a.event == b.event && (noTimes || a.time == b.time && (loose || c.index.factsOf(a) == c.index.factsOf(b)))
+	}
 	for _, shard := range c.index.shards {
 		for len(shard) > 0 {
 			n := 1
-			for n < len(shard) && shard[n].event == shard[0].event && (loose || shard[n].time == shard[0].time) {
+			for n < len(shard) && alike(&shard[0], &shard[n]) {
 				n++
 			}
 			if n > 1 {
@@ -30,7 +36,7 @@ func (c *check) regroup(twins []entry) {
 	for _, e := range twins {
 		s, own, other := c.index.slot(e.ref.call()), e.ref.half(), 1-e.ref.half()
 		switch {
-		case s.has(met(own)) && (s.lacks(other) || !s.judged()):
+		case s.has(met(own)) && s.lacks(other):
 			givers = append(givers, e.ref)
 		case s.lacks(own) && !s.lacks(other):
 			takers = append(takers, e.ref)
@@ -49,12 +55,13 @@ func (c *check) regroup(twins []entry) {
 // compareCopies finds the calls that one input lacks where it is a copy of
 // another: between the first and the last call of a server that both have.
 func (c *check) compareCopies() {
+	untimed := slices.ContainsFunc(c.inputs, func(in *input) bool {
+		return in.shares && slices.ContainsFunc(in.events, func(e sighting) bool { return e.time == never })
+	})
 	spans := make([]trail.Span, len(c.inputs))
-	untimed := false
 	for i, in := range c.inputs {
 		for _, e := range in.events {
 			spans[i].Add(e.time.time())
-			untimed = untimed || in.shares && e.time == never
 		}
 	}
 	if untimed {
@@ -77,20 +84,24 @@ func (c *check) compareCopies() {
 
 // markLacking marks the events of other that input number n, which has those in has, should have too.
 func (c *check) markLacking(n uint32, has bitset, other *input) {
-	server := func(e *entry) string { return c.index.facts.list[c.index.factsOf(e)].server }
-	// Without times there is no telling which of several identical events an input has.
-	certain := func(e *entry) bool { return !c.inputs[n].loose && !other.loose || len(c.index.twins(e.event)) == 1 }
+	server := func(e sighting) string { return c.index.facts.list[c.index.factsOf(e.entry)].server }
+	// A scope leaves blocks unread, and with them twins that would show an event to be uncertain.
+	loose := c.inputs[n].loose() || other.loose()
+	certain := func(e sighting) bool {
+		return !c.index.slot(e.ref.call()).has(metAsSkipped) && (!loose || !c.Scope.timed() && len(c.index.twins(e.event)) == 1)
+	}
 
-	shared := map[string]trail.Span{}
+	// One host's log is no copy of what the server did on other hosts.
+	stretches, streams := map[string]trail.Span{}, map[unique.Handle[ingest.Stream]]bool{}
 	for _, e := range other.events {
 		if has.has(e.ref) && certain(e) {
-			span := shared[server(e)]
+			span := stretches[server(e)]
 			span.Add(e.time.time())
-			shared[server(e)] = span
+			stretches[server(e)], streams[e.stream] = span, true
 		}
 	}
 	for _, e := range other.events {
-		if !has.has(e.ref) && shared[server(e)].Surrounds(e.time.time()) && certain(e) {
+		if !has.has(e.ref) && streams[e.stream] && stretches[server(e)].Surrounds(e.time.time()) && certain(e) {
 			s := c.index.slot(e.ref.call())
 			s.marks = s.marks&^met(e.ref.half()) | lackedByCopy
 			s.input, s.line = n, 0

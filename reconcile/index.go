@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"trailctl/ingest"
+	"trailctl/internal/repeats"
 	"trailctl/internal/trail"
 )
 
@@ -35,16 +36,18 @@ type slot struct {
 	marks marks
 }
 
-type marks uint8
+type marks uint16
 
 const (
 	wantsRequest marks = 1 << iota // the half exists, and is in the scope
 	wantsResponse
 	metRequest // the log has the half
 	metResponse
-	faulty       // the vault's row is damaged
-	lackedByCopy // one input lacks a half that another has
-	extended     // the call was cut short, and the log has an event that begins with it
+	faulty        // the vault's row is damaged
+	lackedByCopy  // one input lacks a half that another has
+	extended      // the call was cut short, and the log has an event that begins with it
+	answeredLater // the response lies outside the scope, so the log may lack it
+	metAsSkipped  // by an event that is no call in the log, and may only look the same
 )
 
 func wants(half int) marks { return wantsRequest << half }
@@ -76,7 +79,7 @@ func (i instant) time() ingest.Time {
 
 // An entry is one registered event.
 type entry struct {
-	event trail.Fingerprint
+	event repeats.Fingerprint
 	ref   halfRef
 	time  instant
 }
@@ -103,7 +106,7 @@ func (x *index) add(n int, b *block, in *inspection, scope Scope, withEvents boo
 	x.slots = append(x.slots, b.slots)
 	for row := range in.calls {
 		call, s := &in.calls[row], &b.slots[row]
-		s.time, s.facts = instantOf(call.Record.Time), x.facts.register(&call.Record, call.Hints.Origins)
+		s.time, s.facts = instantOf(call.Record.Time), x.facts.register(factsOf(&call.Record, &call.Hints))
 		if in.faults[row] != "" {
 			s.marks |= faulty
 		}
@@ -114,9 +117,11 @@ func (x *index) add(n int, b *block, in *inspection, scope Scope, withEvents boo
 			}
 			if judged && (s.has(faulty) || !scope.excludes(half.Time, "")) {
 				s.marks |= wants(i)
+			} else if judged {
+				s.marks |= answeredLater
 			}
 			if withEvents {
-				event := trail.FingerprintOf(half.Hash, ingest.Time{})
+				event := repeats.FingerprintOf(half.Hash)
 				shard := &x.shards[event[0]%shardCount]
 				*shard = append(*shard, entry{event, refOf(n, row).half(i), instantOf(half.Time)})
 			}
@@ -127,7 +132,7 @@ func (x *index) add(n int, b *block, in *inspection, scope Scope, withEvents boo
 	}
 }
 
-func compareEvents(a, b trail.Fingerprint) int {
+func compareEvents(a, b repeats.Fingerprint) int {
 	if a[1] != b[1] {
 		return cmp.Compare(a[1], b[1])
 	}
@@ -152,10 +157,10 @@ func (x *index) factsOf(e *entry) factsID { return x.slot(e.ref.call()).facts }
 
 // find returns the registered events that have a hash.
 func (x *index) find(hash ingest.Hash) []entry {
-	return x.twins(trail.FingerprintOf(hash, ingest.Time{}))
+	return x.twins(repeats.FingerprintOf(hash))
 }
 
-func (x *index) twins(event trail.Fingerprint) []entry {
+func (x *index) twins(event repeats.Fingerprint) []entry {
 	return narrow(x.shards[event[0]%shardCount], func(e *entry) int { return compareEvents(e.event, event) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -160,7 +161,11 @@ func (c *check) compare(f *Finding, r *run, call *trail.Call, s *slot, partner *
 func (c *check) judgeStrays(ctx context.Context) error {
 	lost := mergeSpans(c.lost)
 	for _, s := range c.strays {
-		if s.paired {
+		if s.paired || c.Scope.excludes(s.half().Time, s.record.Server) {
+			continue
+		}
+		if c.answersWhatCameBefore(s) {
+			c.tally.Skipped++
 			continue
 		}
 		f := Finding{Record: s.record, SourceFile: c.inputs[s.input].name, Line: s.line}
@@ -173,6 +178,13 @@ func (c *check) judgeStrays(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// answersWhatCameBefore reports whether a stray is a bare error or an empty
+// result in its input's first minute: the answer to a ping, say, that the export cut off.
+func (c *check) answersWhatCameBefore(s *stray) bool {
+	t := s.half().Time
+	return s.doubtful && s.anchor == nil && t.Valid && t.UTC().Sub(c.inputs[s.input].span.From.UTC()) < time.Minute
 }
 
 func (c *check) judgeStray(s *stray, lost []trail.Span) (Verdict, string) {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math"
+	"unique"
 
 	"trailctl/ingest"
 	"trailctl/internal/trail"
@@ -16,9 +17,21 @@ type input struct {
 	name       string
 	incomplete bool
 
-	events []*entry // the registered events that it has; kept only if there are other inputs
-	shares bool     // another input has one of them too
-	loose  bool     // it has no time for an event that the trail has one for
+	span   trail.Span // of its events
+	events []sighting // kept only if there are other inputs
+	shares bool       // another input has one of them too
+
+	// It lacks a time, or a server, that the trail took from a container. There is
+	// then no telling which of several identical events it has.
+	noTimes, noServers bool
+}
+
+func (in *input) loose() bool { return in.noTimes || in.noServers }
+
+// A sighting is a registered event that an input has.
+type sighting struct {
+	*entry
+	stream unique.Handle[ingest.Stream] // as the input has it, else as the trail does
 }
 
 // A matcher finds the events of the log in the index, an input at a time.
@@ -36,7 +49,13 @@ type cursorKey struct {
 	first *entry
 	count int
 	facts facts
-	fresh bool
+	wish  wish
+}
+
+// A wish narrows a search among identical events.
+type wish struct {
+	wanted bool // in the scope
+	fresh  bool // in no other input
 }
 
 type bitset []uint64
@@ -45,7 +64,7 @@ func newBitset(blocks int) bitset     { return make(bitset, blocks*2*trail.Block
 func (b bitset) has(ref halfRef) bool { return b[ref/64]&(1<<(ref%64)) != 0 }
 func (b bitset) set(ref halfRef)      { b[ref/64] |= 1 << (ref % 64) }
 
-func (b bitset) unset(entries []*entry) {
+func (b bitset) unset(entries []sighting) {
 	for _, e := range entries {
 		b[e.ref/64] = 0
 	}
@@ -63,6 +82,7 @@ func (c *check) matchLog(ctx context.Context) error {
 	for i, in := range c.Inputs {
 		m.current, m.cursors = uint32(i), map[cursorKey]int{}
 		c.inputs = append(c.inputs, &input{name: in.Name})
+		in.MayBeIdle = true
 		source, err := ingest.Read(ctx, in, reading, m.matchBatch)
 		if err != nil {
 			return err
@@ -107,6 +127,9 @@ func (c *check) stateInput(in *input, source ingest.Source) {
 	if source.Unrecognised != "" {
 		t.Reasons = append(t.Reasons, source.Unrecognised)
 	}
+	if in.loose() {
+		t.notef("%s lacks times or servers that the trail took from Splunk or another container. Those were not compared.", source.Name)
+	}
 	if source.Dropped > 0 {
 		t.notef("%s says that its recorder could not log %d calls. Nothing protects those.", source.Name, source.Dropped)
 	}
@@ -118,14 +141,18 @@ func (m *matcher) matchBatch(batch ingest.Batch) error {
 	}
 	// An export that was cut elsewhere can have committed an event that is skipped here.
 	for _, event := range batch.Skipped {
-		m.take(trail.Half{Hash: ingest.HashEvent(event.Raw), Time: event.Time, Borrowed: event.Borrowed}, facts{}, event.Line)
+		half := trail.Half{Hash: ingest.HashEvent(event.Raw), Time: event.Time, Borrowed: event.Borrowed}
+		if e := m.take(half, facts{}, event.Line); e != nil {
+			m.index.slot(e.ref.call()).marks |= metAsSkipped
+		}
 		m.extend(event.Raw)
 	}
 	return nil
 }
 
 func (m *matcher) matchCall(call *ingest.Call) {
-	hints, found := trail.HintsOf(call), factsOf(&call.Record, call.Origins)
+	hints := trail.HintsOf(call)
+	found := factsOf(&call.Record, &hints)
 	events, lines := trail.EventsOf(call), [2]int64{call.Request.Line, call.Response.Line}
 	var left links
 	outside := true
@@ -133,14 +160,14 @@ func (m *matcher) matchCall(call *ingest.Call) {
 		if half.Hash.IsZero() {
 			continue
 		}
-		if i == trail.Response { // a response can come from another host than its request
+		if i == trail.Response { // it has no actor of its own
 			found.actor, found.origins.Actor = "", ingest.FromEvent
 		}
 		cut, taken := m.extend(events[i]), m.take(half, found, lines[i])
 		if taken != nil {
 			left.anchor = taken
 			outside = outside && !m.index.slot(taken.ref.call()).judged()
-		} else if !m.Scope.excludes(cmp.Or(half.Time, call.Record.Time), call.Record.Server) {
+		} else if m.demandResponse(left.anchor) || !m.Scope.excludes(cmp.Or(half.Time, call.Record.Time), call.Record.Server) {
 			left.unmatched[i], left.cut, outside = true, cmp.Or(cut, left.cut), false
 		}
 	}
@@ -152,9 +179,20 @@ func (m *matcher) matchCall(call *ingest.Call) {
 	}
 }
 
+// demandResponse is for a request in the scope whose response is not. The log
+// may lack that response, but may not have another in its place.
+func (m *matcher) demandResponse(request *entry) bool {
+	if request == nil || !m.index.slot(request.ref.call()).has(answeredLater) {
+		return false
+	}
+	m.index.slot(request.ref.call()).marks |= wantsResponse
+	return true
+}
+
 // take marks the registered event that a log's event is, and returns it, or nil.
 // An input can take each only once, but another input can be a copy of it.
 func (m *matcher) take(half trail.Half, found facts, line int64) *entry {
+	m.inputs[m.current].span.Add(half.Time)
 	twins := m.index.find(half.Hash)
 	if len(twins) == 0 {
 		return nil
@@ -162,21 +200,25 @@ func (m *matcher) take(half trail.Half, found facts, line int64) *entry {
 	at := func(t instant) []entry {
 		return narrow(twins, func(e *entry) int { return cmp.Compare(e.time, t) })
 	}
-	sameTime := at(instantOf(half.Time))
+	sameTime, compared := at(instantOf(half.Time)), found
 	choices := [3][]entry{nil, sameTime, twins}
-	if half.Stamp().Valid {
+	if half.Borrowed {
 		choices[2] = at(never)
+	} else {
+		compared.stream = ingest.Stream{} // the event needs no container to be told from others
 	}
 	if len(sameTime) > 1 {
 		if id, known := m.index.facts.ids[found]; known {
 			choices[0] = narrow(sameTime, func(e *entry) int { return cmp.Compare(m.index.factsOf(e), id) })
 		}
 	}
-	// Events with no time count anew in each input, as they did in the backfill.
-	for _, fresh := range []bool{!half.Time.Valid, false} {
+	// Events with no time count anew in each input, as they did in the
+	// backfill. So do those that nothing places, which can be any server's.
+	fresh := !half.Time.Valid || half.Borrowed && found == facts{}
+	for _, w := range [...]wish{{true, fresh}, {false, fresh}, {true, false}, {false, false}} {
 		for _, entries := range choices {
-			if e := m.first(entries, found, fresh); e != nil {
-				m.mark(e, half, line)
+			if e := m.first(entries, compared, w); e != nil {
+				m.mark(e, half, found, line)
 				return e
 			}
 		}
@@ -184,31 +226,32 @@ func (m *matcher) take(half trail.Half, found facts, line int64) *entry {
 	return nil
 }
 
-// first returns the first entry that is free and agrees. A fresh one is in no other input either.
-func (m *matcher) first(entries []entry, found facts, fresh bool) *entry {
+// first returns the first entry that is free, agrees and meets a wish.
+func (m *matcher) first(entries []entry, found facts, w wish) *entry {
 	const few = 8
 	next, key := 0, cursorKey{}
 	if len(entries) > few {
-		key = cursorKey{&entries[0], len(entries), found, fresh}
+		key = cursorKey{&entries[0], len(entries), found, w}
 		next = m.cursors[key]
 		defer func() { m.cursors[key] = next }()
 	}
 	for ; next < len(entries); next++ {
 		e := &entries[next]
-		s := m.index.slot(e.ref.call())
-		if !m.taken.has(e.ref) && (!fresh || !s.has(met(e.ref.half()))) && m.index.facts.agree(s.facts, found) {
+		s, half := m.index.slot(e.ref.call()), e.ref.half()
+		if !m.taken.has(e.ref) && (!w.wanted || s.has(wants(half))) && (!w.fresh || !s.has(met(half))) && m.index.facts.agree(s.facts, found) {
 			return e
 		}
 	}
 	return nil
 }
 
-func (m *matcher) mark(e *entry, half trail.Half, line int64) {
+func (m *matcher) mark(e *entry, half trail.Half, found facts, line int64) {
 	in, s := m.inputs[m.current], m.index.slot(e.ref.call())
 	m.taken.set(e.ref)
-	in.loose = in.loose || !half.Time.Valid && e.time != never
+	in.noTimes = in.noTimes || !half.Time.Valid && e.time != never
+	in.noServers = in.noServers || found != facts{} && !m.index.facts.confirms(s.facts, found)
 	if len(m.Inputs) > 1 {
-		in.events = append(in.events, e)
+		in.events = append(in.events, sighting{e, unique.Make(cmp.Or(found.stream, m.index.facts.list[s.facts].stream))})
 	}
 	if s.has(met(e.ref.half())) {
 		in.shares = true

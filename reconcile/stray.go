@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"trailctl/ingest"
+	"trailctl/internal/repeats"
 	"trailctl/internal/trail"
 )
 
@@ -33,7 +34,7 @@ const keptEventBytes = 256 << 20
 // A strayList collects strays. One that several inputs have is kept once.
 type strayList struct {
 	list       []*stray
-	counts     map[trail.Fingerprint]trail.Count // nil if there is one input
+	counts     *repeats.Counter // nil if there is one input
 	names      map[string]string
 	eventBytes int // the room left for events
 }
@@ -41,7 +42,7 @@ type strayList struct {
 func newStrayList(severalInputs, withEvents bool) strayList {
 	l := strayList{names: map[string]string{}}
 	if severalInputs {
-		l.counts = map[trail.Fingerprint]trail.Count{}
+		l.counts = repeats.NewCounter()
 	}
 	if withEvents {
 		l.eventBytes = keptEventBytes
@@ -54,14 +55,8 @@ func (l *strayList) add(call *ingest.Call, hints trail.Hints, left links, input 
 	if !left.unmatched[trail.Request] {
 		s.line = call.Response.Line
 	}
-	if l.counts != nil {
-		half := s.half()
-		key := trail.FingerprintOf(half.Hash, half.Stamp())
-		count := l.counts[key]
-		repeated := count.Meet(input)
-		if l.counts[key] = count; repeated {
-			return
-		}
+	if l.counts != nil && l.counts.Meet(s.half().Event(call.Stream), input, false) {
+		return
 	}
 	for _, name := range []*string{&s.record.Server, &s.record.Tool, &s.record.Actor} {
 		*name = l.share(*name)

@@ -74,7 +74,7 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 				seen[c.checkpoint] = true
 			}
 			if c.Verdict == Intact {
-				covered.Add(c.Record.Time)
+				covered.Join(upTo(trail.Span{From: c.Record.Time, To: c.Record.Time}, c.RegisteredAt))
 			}
 			if err := t.add(c.Finding); err != nil {
 				return err

@@ -112,6 +112,9 @@ func sayBackfill(r pipeline.Result) {
 	saySources(r.Sources)
 	sayf("Read %s calls: %s new, %s already in the trail. Skipped %s other events.",
 		humanize.Comma(r.Read), humanize.Comma(r.Added), humanize.Comma(r.Known), humanize.Comma(r.Skipped))
+	if r.Untimed > 0 {
+		sayf("Of the new calls, %s have no time. Backfill only this file, as it grows: any other copy of them would count anew.", humanize.Comma(r.Untimed))
+	}
 	sayf("Stored run %d of trail %s.", r.Checkpoint, r.Trail)
 	if r.Signer != "" {
 		sayf("Its checkpoint is signed by %s.", r.Signer)

@@ -18,8 +18,8 @@ func TestFormat1(t *testing.T) {
 	l.dir = l.path("old")
 	keys := []string{"--key", "holder.key", "--key", "second.key"}
 	trust := []string{
-		"--registry", "vault.registry", "--trail", "902b76af7d09cb06979e6a65382077f1", "--trust-before", "2027-01-03",
-		"--signer", "0x5050A4F4b3f9338C3472dcC01A87C76A144b3c9c", "--all", "--format", "jsonl",
+		"--registry", "vault.registry", "--trail", fixtureTrail, "--trust-before", "2027-01-03",
+		"--signer", fixtureSigner, "--all", "--format", "jsonl",
 	}
 	for _, check := range [][]string{{"reconcile", "--vault", "vault", "--each", "logs"}, {"verify", "receipts.jsonl"}} {
 		if got := l.must(0, slices.Concat(check, trust, keys)...).stdout; strings.Count(got, `"verdict":"intact"`) != calls {

@@ -22,6 +22,14 @@ func reversed(lines []string) []string {
 	return lines
 }
 
+// from gives Splunk's rows another source.
+func from(source string, rows []string) []string {
+	for i := range rows {
+		rows[i] = strings.Replace(rows[i], "/var/log/mcp.log", source, 1)
+	}
+	return rows
+}
+
 func opening(server string) []string {
 	return []string{
 		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"clientInfo":{"name":"client-of-` + server + `"}}}`,
@@ -79,6 +87,30 @@ func TestHonestData(t *testing.T) {
 				logs[i%2] = append(logs[i%2], l.call(i))
 			}
 			return story{one(l.calls(0, 20)), append(logs, l.calls(3, 9)), nil, 20}
+		},
+		"a log for each host, and Splunk's of both": func(l *lab) story {
+			rows, logs := l.splunk(l.calls(0, 20)), make([][]string, 2)
+			for i := range rows {
+				host := i / 2 % 2
+				rows[i], logs[host] = swap(l.T, rows[i], "gateway", fmt.Sprint("host-", host)), append(logs[host], l.call(i))
+			}
+			return story{one(rows), append(logs, rows), nil, 20}
+		},
+		"one request to two servers at once": func(l *lab) story {
+			logs := [][]string{l.splunkRPC(0, 3), from("mail", l.splunkRPC(0, 3))}
+			return story{append(logs, slices.Concat(logs...)), logs, []string{"--max-lag", "60d"}, 6} // the second is more history
+		},
+		"a server's own log, with twins on another server": func(l *lab) story {
+			rows := append(l.splunkRPC(0, 3), from("mail", l.splunkRPC(0, 3))...)
+			return story{one(rows), one(bareRPC(0, 3)), []string{"--server", "mail"}, 3}
+		},
+		"a night of pings": func(l *lab) story {
+			pings := l.splunk(append(opening("files"), `{"jsonrpc":"2.0","id":7,"method":"ping"}`, `{"jsonrpc":"2.0","id":7,"result":{}}`))
+			return story{[][]string{l.splunkRPC(0, 5), pings}, [][]string{l.splunkRPC(0, 5), pings[:3], pings[3:]}, nil, 5}
+		},
+		"a misdated call, and then more history": func(l *lab) story {
+			nights := [][]string{append(l.calls(0, 5), l.call(400_000_000)), l.calls(5, 9)}
+			return story{nights, one(slices.Concat(nights...)), nil, 10}
 		},
 		"identical twins": func(l *lab) story {
 			log := slices.Concat(l.calls(0, 5), l.calls(4, 5), l.calls(4, 9))

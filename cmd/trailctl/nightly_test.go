@@ -205,7 +205,7 @@ func TestHolderKeysRotate(t *testing.T) {
 func TestSilentServer(t *testing.T) {
 	l := newLab(t)
 	l.status(3, "--max-age", "1d")
-	l.backfill([]string{l.call(0), l.call(7201)})
+	l.backfill([]string{l.call(0), l.call(7201), l.call(400_000_000)})
 	l.status(0, "--max-age", "1d")
 	if reasons := l.status(3, "--max-age", "2h").Reasons; len(reasons) != 1 || !strings.Contains(reasons[0], "server-0") {
 		t.Errorf("reasons: %q", reasons)

@@ -73,6 +73,8 @@ func TestAlteredReceipts(t *testing.T) {
 		{"corrupt", borrowed("ciphertext")},
 		{"corrupt", borrowed("index")},
 		{"corrupt", swap(t, good, `"count":5`, `"count":6`)},
+		{"corrupt", swap(t, good, `"count":5`, `"count":5,"note":[]`)},
+		{"corrupt", swap(t, good, `"previous":null,`, ``)},
 		{"corrupt", swap(t, good, `"path":["0x`, `"path":["0x`+strings.Repeat("1", 64)+`","0x`)},
 		{"unverified", swap(t, good, `"proof"`, `"stripped"`)},
 	} {

@@ -123,6 +123,10 @@ func TestEditedRequestsAndResponses(t *testing.T) {
 			rows[10], rows[11] = swap(l.T, rows[10], "gateway", "laptop"), swap(l.T, rows[11], "gateway", "laptop")
 			return rows
 		}, []string{"modified tool-5 actor"}},
+		{"Splunk's host, of the response alone", func(l *lab, rows []string) []string {
+			rows[11] = swap(l.T, rows[11], "gateway", "laptop")
+			return rows
+		}, []string{"modified tool-5 host"}},
 		{"response deleted", func(_ *lab, rows []string) []string { return slices.Delete(rows, 11, 12) },
 			[]string{"modified tool-5 outcome resultHash"}},
 		{"request deleted", func(_ *lab, rows []string) []string { return slices.Delete(rows, 10, 11) },
@@ -138,6 +142,16 @@ func TestEditedRequestsAndResponses(t *testing.T) {
 			l.reconcile(1, tt.want, tt.edit(l, l.splunkRPC(0, 12)))
 		})
 	}
+}
+
+func TestScopeHidesNoEditOfItsCalls(t *testing.T) {
+	l := newLab(t)
+	rows := append(l.splunkRPC(0, 2), from("mail", l.splunkRPC(0, 2))...)
+	l.backfill(rows)
+	changed := []string{"modified tool-1 outcome resultHash"}
+	l.reconcile(1, changed, rows[:7], "--server", "mail") // the other server has the same response
+	rows[7] = swap(t, rows[7], `]}}`, `],\"isError\":true}}`)
+	l.reconcile(1, changed, rows, "--until", stamp(l.at(1).Add(time.Millisecond))) // which came later
 }
 
 func TestKeyShowsAMissingCall(t *testing.T) {

@@ -139,6 +139,7 @@ func TestDamagedRun(t *testing.T) {
 			l.check(os.Rename(l.path("vault/runs/000003/0001.index.json"), l.path(second+"0001.index.json")))
 		},
 			slices.Concat([]string{"corrupt", "corrupt"}, each("unverified", 3, 9)), "0001.index.json was edited"},
+		{"segment added", func(l *lab) { l.write(second+"0002.parquet", nil) }, []string{"corrupt"}, "0002.parquet was added"},
 		{"sealed events removed", func(l *lab) { l.remove(second + "0001.events") }, []string{"corrupt"}, "sealed events"},
 		{"sealed events replaced", func(l *lab) { l.write(second+"0001.events", []string{strings.Repeat("x", 9000)}) }, []string{"corrupt"}, "sealed events"},
 		{"middle checkpoint removed", func(l *lab) { l.remove(second + "checkpoint.json") }, lost, "checkpoint 2 is lost"},

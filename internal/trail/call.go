@@ -5,6 +5,7 @@ import (
 
 	"trailctl/commit"
 	"trailctl/ingest"
+	"trailctl/internal/repeats"
 	"trailctl/seal"
 )
 
@@ -26,6 +27,7 @@ type Call struct {
 type Hints struct {
 	ID             string
 	Origins        ingest.Origins
+	Stream         ingest.Stream
 	TimeBorrowed   bool // the request's time is its container's
 	ResultTime     ingest.Time
 	ResultBorrowed bool
@@ -35,7 +37,7 @@ type Hints struct {
 // HintsOf returns the hints of a call in a log.
 func HintsOf(c *ingest.Call) Hints {
 	hints := Hints{
-		ID: c.ID, Origins: c.Origins, TimeBorrowed: c.Request.Borrowed,
+		ID: c.ID, Origins: c.Origins, Stream: c.Stream, TimeBorrowed: c.Request.Borrowed,
 		ResultTime: c.Response.Time, ResultBorrowed: c.Response.Borrowed,
 	}
 	if c.Record.Outcome == ingest.Unreadable {
@@ -65,13 +67,9 @@ func Halves(record *ingest.Record, hints *Hints) [2]Half {
 	}
 }
 
-// Stamp returns the time that tells the half from identical events. A time in
-// the event itself is in the hash already, and counts as null here.
-func (h Half) Stamp() ingest.Time {
-	if h.Borrowed {
-		return h.Time
-	}
-	return ingest.Time{}
+// Event returns what tells the half from others, in a call of this stream.
+func (h Half) Event(stream ingest.Stream) repeats.Event {
+	return repeats.Identify(h.Hash, h.Borrowed, h.Time.Millis, stream.Host, stream.Source)
 }
 
 // Roots recomputes each call's root from its record and randomness. It also

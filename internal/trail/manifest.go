@@ -28,6 +28,11 @@ type Manifest struct {
 	Sources        []Source       `json:"sources"`
 	Servers        []Server       `json:"servers"`
 	Segments       []Segment      `json:"segments"`
+
+	// Past is the span of the run's calls, less any dated over a day after the
+	// run, as are the Servers' spans. One wrong clock must not make all later
+	// calls look late, or a silent server look alive.
+	Past Span `json:"past"`
 }
 
 // Span returns the span of the run's calls.

@@ -50,6 +50,8 @@ var columns = sync.OnceValue(func() []column {
 		number("line", func(c *call) *int64 { return &c.Line }),
 		number(seqColumn, func(c *call) *int64 { return &c.Seq }),
 		text("callId", func(c *call) *string { return &c.Hints.ID }),
+		label("containerHost", func(c *call) *string { return &c.Hints.Stream.Host }),
+		label("containerSource", func(c *call) *string { return &c.Hints.Stream.Source }),
 		instant("resultTs", func(c *call) *ingest.Time { return &c.Hints.ResultTime }),
 		number("cutAt", func(c *call) *int64 { return &c.Hints.CutAt }),
 		{"origins", parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked), getOrigins, setOrigins},
@@ -92,7 +94,9 @@ func text(name string, field func(*call) *string) column {
 			}
 			return parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(s), len(s))) // a Value is only read
 		},
-		func(c *call, v parquet.Value) { *field(c) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray())) }}
+		func(c *call, v parquet.Value) {
+			*field(c) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray()))
+		}}
 }
 
 func number(name string, field func(*call) *int64) column {

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -147,6 +148,33 @@ func Unavailable(err error) bool {
 	return errors.As(err, &failure) && !errors.Is(err, fs.ErrNotExist)
 }
 
+// Strangers returns the Parquet files in the run's folder that its manifest does
+// not list. They are no evidence, but a query on the vault would read them.
+func (r *Run) Strangers() (names []string, err error) {
+	entries, err := r.vault.dir.List(runDir(r.Number))
+	for _, entry := range entries {
+		name := entry.Name()
+		number, _ := strconv.Atoi(strings.TrimSuffix(name, ".parquet"))
+		listed := 0 < number && number <= len(r.Manifest.Segments) && name == segmentFile(number-1, "parquet")
+		if !listed && path.Ext(name) == ".parquet" && name[0] != '.' {
+			names = append(names, r.file(name))
+		}
+	}
+	return names, err
+}
+
+// Unfinished returns the folders of runs, after the given ones, that have no checkpoint.
+func (v *Vault) Unfinished(runs []*Run) (names []string, err error) {
+	numbers, err := v.runFolders()
+	for _, number := range numbers {
+		_, absent := v.dir.Lstat(path.Join(runDir(number), checkpointFile))
+		if absent != nil && (len(runs) == 0 || number > runs[len(runs)-1].Number) {
+			names = append(names, runDir(number))
+		}
+	}
+	return names, err
+}
+
 // A Link is a fault in what joins a run to the runs before it, or to the settings.
 type Link struct {
 	Run  *Run
@@ -178,7 +206,7 @@ func (v *Vault) Breaks(runs []*Run) (links []Link) {
 				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
 		}
 		whole = whole && run.Fault == nil && len(links) == 0
-		earlier.Join(run.Manifest.Span())
+		earlier.Join(run.Manifest.Past)
 		before = run
 	}
 	return links

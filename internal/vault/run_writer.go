@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"trailctl/ingest"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -29,6 +30,7 @@ type RunWriter struct {
 	vault    *Vault
 	earlier  []*Run
 	count    int64
+	horizon  ingest.Time // later calls are misdated
 	servers  map[string]*trail.Server
 	segments []trail.Segment
 	segment  *segmentWriter
@@ -36,18 +38,12 @@ type RunWriter struct {
 
 // NewRun starts the run that follows earlier, the vault's Chain. The caller holds LockWriting.
 func (v *Vault) NewRun(earlier []*Run) (*RunWriter, error) {
-	w := &RunWriter{vault: v, earlier: earlier, servers: map[string]*trail.Server{}}
-	numbers, err := v.runFolders()
+	w := &RunWriter{vault: v, earlier: earlier, horizon: ingest.TimeOf(time.Now().Add(24 * time.Hour)), servers: map[string]*trail.Server{}}
+	unfinished, err := v.Unfinished(earlier)
 	if err != nil {
 		return nil, err
 	}
-	unfinished := []string{stagingDir}
-	for _, number := range numbers {
-		if number > len(earlier) {
-			unfinished = append(unfinished, runDir(number))
-		}
-	}
-	for _, name := range unfinished {
+	for _, name := range append(unfinished, stagingDir) {
 		if err := w.setAside(name); err != nil {
 			return nil, err
 		}
@@ -81,7 +77,9 @@ func (w *RunWriter) Add(calls []trail.Call, events []byte) (err error) {
 	for i := range calls {
 		server := w.server(calls[i].Record.Server)
 		server.Calls++
-		server.Span.Add(calls[i].Record.Time)
+		if t := calls[i].Record.Time; t.Millis <= w.horizon.Millis {
+			server.Span.Add(t)
+		}
 	}
 	if err := w.segment.add(calls, events); err != nil {
 		return err
@@ -123,6 +121,7 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	manifest.SettingsHash, manifest.Segments = w.vault.settingsHash, w.segments
 	for _, name := range slices.Sorted(maps.Keys(w.servers)) {
 		manifest.Servers = append(manifest.Servers, *w.servers[name])
+		manifest.Past.Join(w.servers[name].Span)
 	}
 	manifestText, err := encode(manifest)
 	if err != nil {
@@ -137,7 +136,7 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	}
 	var span trail.Span
 	for _, run := range w.earlier {
-		span.Join(run.Manifest.Span())
+		span.Join(run.Manifest.Past)
 		statement.Previous = &run.Checkpoint.Root
 	}
 	statement.SetEarlier(span)

@@ -107,8 +107,8 @@ func (r *Run) Damaged(err error) error {
 	return damaged(err)
 }
 
-// CheckFile compares the whole Parquet file with its hash in the manifest.
-func (s *Segment) CheckFile() error {
+// CheckFiles finds anything in the segment's files beyond its blocks.
+func (s *Segment) CheckFiles() error {
 	file, _, err := s.run.vault.dir.Read(s.Name())
 	if err != nil {
 		return err
@@ -121,7 +121,12 @@ func (s *Segment) CheckFile() error {
 	if ingest.Hash(sum.Sum(nil)) != s.SHA256 {
 		return fmt.Errorf("%s is not the file that its checkpoint vouches for", s.Name())
 	}
-	return nil
+	packs, events := s.Index.Blocks[len(s.Index.Blocks)-1].Packs, s.run.file(segmentFile(s.Number, "events"))
+	info, err := s.run.vault.dir.Lstat(events)
+	if last := packs[len(packs)-1]; err == nil && info.Size() != last.Offset+last.Bytes {
+		return fmt.Errorf("%s has more than the sealed events that its checkpoint vouches for", events)
+	}
+	return err
 }
 
 // Sealed returns a pack of events as it is stored, once checked against its hash.

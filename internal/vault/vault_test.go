@@ -68,7 +68,9 @@ func randomCalls(random *rand.Rand, n int) []trail.Call {
 	}
 	moment := func() ingest.Time { return ingest.Time{Millis: random.Int64N(1<<47) >> random.IntN(48), Valid: true} }
 	fill(func(c *trail.Call) { c.Record.Time = moment() })
-	fill(func(c *trail.Call) { c.Record.Server, c.Record.Outcome = text(), ingest.Denied })
+	fill(func(c *trail.Call) {
+		c.Record.Server, c.Record.Outcome, c.Hints.Stream = text(), ingest.Denied, ingest.Stream{Host: text(), Source: text()}
+	})
 	fill(func(c *trail.Call) { c.Record.Tool, c.Record.ArgsHash = text(), text() })
 	fill(func(c *trail.Call) { c.Record.Actor, c.Hints.ID, c.Source = text(), text(), text() })
 	fill(func(c *trail.Call) { c.Record.EventHash[random.IntN(32)], c.Randomness[30], c.Root[3] = 1, 2, 3 })
