@@ -48,6 +48,9 @@ type Options struct {
 	CheckpointOnly bool             // registers no document per call for this run
 	CallsPerKey    int              // calls sealed under one ephemeral key; at most, and by default, 1,024
 
+	// Stored, if set, is told of the run once it is durable, before the upload.
+	Stored func(Result)
+
 	Upload register.Options // its Vault is ignored
 }
 
@@ -95,6 +98,9 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	result := Result{Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}
 	if err := store(ctx, v, opts, &result); err != nil {
 		return result, err
+	}
+	if opts.Stored != nil {
+		opts.Stored(result)
 	}
 	result.Upload, err = register.Run(ctx, opts.Upload)
 	result.Reasons = append(result.Reasons, result.Upload.Reasons...)

@@ -80,7 +80,7 @@ func runStages(ctx context.Context, r *reader, s sealing, w *vault.RunWriter) er
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if err := w.Add(b.calls, b.pack); err != nil {
+			if err := w.Add(b.calls, b.pack, len(b.events)); err != nil {
 				return err
 			}
 			memory.Release(b.weight())

@@ -26,6 +26,13 @@ type block struct {
 
 func (b *block) extent() *trail.Block { return &b.segment.Index.Blocks[b.number] }
 
+func (b *block) largestPack() (size int64) {
+	for _, pack := range b.extent().Packs {
+		size = max(size, pack.Size)
+	}
+	return size
+}
+
 // An inspection is a block's rows as the vault has them now, and what is wrong with them.
 type inspection struct {
 	calls  []trail.Call
@@ -55,7 +62,7 @@ func (c *check) checkBlocks(ctx context.Context) error {
 	}
 	var reported []string // of the current segment
 	number, sound, opened := 0, true, 0
-	return inOrder(ctx, slices.Values(c.blocks), inspectStored, func(b *block, in *inspection) error {
+	return inOrder(ctx, slices.Values(c.blocks), (*block).largestPack, inspectStored, func(b *block, in *inspection) error {
 		c.index.add(number, b, in, c.Scope, len(c.Inputs) > 0)
 		number, opened, done = number+1, opened+1, done+b.extent().Calls
 		c.progress("checking the vault", done, total)

@@ -49,6 +49,7 @@ func (c *check) checkChain(ctx context.Context) error {
 	}
 	c.admit(runs)
 	if c.witness.pinned != "" && id != c.witness.pinned {
+		c.tally.Pinned = false
 		return c.reportVault(&standing{}, c.witness.otherTrail(id))
 	}
 	if err := c.reportBreaks(stored); err != nil {

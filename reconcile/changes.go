@@ -103,9 +103,17 @@ func describeChange(call *trail.Call, s *slot, partner *stray, changes []Change)
 	return ""
 }
 
+const shownBytesPerBlock = 32 << 20
+
+// A revealer opens one block's events.
+type revealer struct {
+	events *vault.EventReader
+	room   int // for originals
+}
+
 // reveal adds a call's registered events to its finding, and what changed inside them.
-func reveal(f *Finding, reader *vault.EventReader, call *trail.Call, s *slot, partner *stray) {
-	events, err := reader.Of(call)
+func (r *revealer) reveal(f *Finding, call *trail.Call, s *slot, partner *stray) {
+	events, err := r.events.Of(call)
 	if errors.Is(err, seal.ErrWrongKey) {
 		f.addNote("no --key opens its events")
 		return
@@ -113,7 +121,11 @@ func reveal(f *Finding, reader *vault.EventReader, call *trail.Call, s *slot, pa
 		f.addNote("its events cannot be shown: " + err.Error())
 		return
 	}
-	f.Original = stringsOf(events.Texts())
+	if size := len(events[0]) + len(events[1]); size <= r.room {
+		f.Original, r.room = stringsOf(events.Texts()), r.room-size
+	} else {
+		f.addNote("its events are too large to show here; export --key writes them")
+	}
 	if partner == nil || len(f.Changes) == 0 {
 		return
 	}

@@ -194,9 +194,13 @@ func (v *verifier) judgeCall(c *claim) {
 		c.Verdict, c.Note = Inserted, "registered after --trust-before, among calls that were covered before"
 	case checkpoint.disregarded:
 		c.Verdict, c.Note = Uncovered, "registered after --trust-before"
+	case len(r.Others) > 0 || r.CID != "" && r.Ciphertext == nil:
+		c.Verdict, c.Note = Unverified, "the record is as registered, but the receipt also has members that nothing vouches for"
 	default:
 		c.Verdict, c.Note = v.witness.unchanged(&checkpoint.standing, c.Record.Time)
-		c.Original = stringsOf(r.Events)
+		if v.All || c.Verdict != Intact {
+			c.Original = stringsOf(r.Events)
+		}
 	}
 }
 

@@ -71,7 +71,7 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, err
 		for i := 0; i < len(runs) && opts.parcelsOf(runs[i], yield); i++ {
 		}
 	}
-	err = inOrder(ctx, parcels, opts.wrap, func(p *parcel, lines []byte) error {
+	err = inOrder(ctx, parcels, func(p *parcel) int64 { return p.eventBytes }, opts.wrap, func(p *parcel, lines []byte) error {
 		if vault.Unavailable(p.damage) {
 			return p.damage
 		} else if p.damage != nil && !slices.Contains(result.Damage, p.damage.Error()) {
@@ -106,9 +106,10 @@ type parcel struct {
 	above      []ingest.Hash // the path from the block to the run's root
 	checkpoint []byte
 
-	passed   int64 // calls looked through
-	unopened int64
-	damage   error
+	eventBytes int64 // that will be opened
+	passed     int64 // calls looked through
+	unopened   int64
+	damage     error
 }
 
 func (o *ExportOptions) parcelsOf(r *vault.Run, yield func(*parcel) bool) bool {
@@ -150,7 +151,9 @@ func (o *ExportOptions) parcelsIn(shared parcel, yield func(*parcel) bool) bool 
 		p.tree, p.above = trail.TreeOf(calls), append(tree.Prove(i), shared.above...)
 		for _, pack := range block.Packs {
 			part := p
-			part.passed = int64(pack.Calls)
+			if part.passed = int64(pack.Calls); len(o.Keys) > 0 {
+				part.eventBytes = pack.Size
+			}
 			part.calls = slices.DeleteFunc(calls[:pack.Calls:pack.Calls], func(c trail.Call) bool { return !o.chooses(c) })
 			if calls = calls[pack.Calls:]; !yield(&part) {
 				return false

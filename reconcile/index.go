@@ -43,6 +43,9 @@ const (
 	wantsResponse
 	metRequest // the log has the half
 	metResponse
+	placedRequest // and its time says that it is this one, of any that are identical
+	placedResponse
+	guessed       // a half may be met only by a copy of its twin
 	faulty        // the vault's row is damaged
 	lackedByCopy  // one input lacks a half that another has
 	extended      // the call was cut short, and the log has an event that begins with it
@@ -50,8 +53,9 @@ const (
 	metAsSkipped  // by an event that is no call in the log, and may only look the same
 )
 
-func wants(half int) marks { return wantsRequest << half }
-func met(half int) marks   { return metRequest << half }
+func wants(half int) marks  { return wantsRequest << half }
+func placed(half int) marks { return placedRequest << half }
+func met(half int) marks    { return metRequest << half }
 
 func (s *slot) has(m marks) bool    { return s.marks&m != 0 }
 func (s *slot) lacks(half int) bool { return s.has(wants(half)) && !s.has(met(half)) }

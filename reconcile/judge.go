@@ -19,7 +19,7 @@ func eachBlock[T any](ctx context.Context, c *check, work func(context.Context, 
 		for n := 0; n < len(c.blocks) && yield(n); n++ {
 		}
 	}
-	return inOrder(ctx, numbers, work, func(n int, done T) error {
+	return inOrder(ctx, numbers, func(n int) int64 { return c.blocks[n].largestPack() }, work, func(n int, done T) error {
 		if c.blocks[n].last {
 			c.blocks[n].segment.Close()
 		}
@@ -53,7 +53,7 @@ func (c *check) judgeTrail(ctx context.Context) error {
 // shown reports whether a call needs its row read again. Most are only counted.
 func (c *check) shown(b *block, s *slot) bool {
 	verdict, _ := c.witness.unchanged(&b.run.standing, s.time.time())
-	return s.judged() && (c.All || c.Each || verdict != Intact || s.has(faulty) || c.differs(s))
+	return s.judged() && (c.All || c.Each || verdict != Intact || s.has(faulty|guessed) || c.differs(s))
 }
 
 func (c *check) differs(s *slot) bool { return len(c.inputs) > 0 && s.open() }
@@ -73,7 +73,7 @@ func (c *check) judgeBlock(ctx context.Context, n int) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	events := b.segment.Events(b.number, seal.NewOpener(c.Keys...))
+	key := &revealer{b.segment.Events(b.number, seal.NewOpener(c.Keys...)), shownBytesPerBlock}
 	findings := make([]Finding, len(rows))
 	var changed []trail.Call // as the log has them
 	var changedAt []int
@@ -89,7 +89,7 @@ func (c *check) judgeBlock(ctx context.Context, n int) ([]Finding, error) {
 			changed, changedAt = append(changed, trail.Call{Record: *found, Randomness: call.Randomness}), append(changedAt, i)
 		}
 		if len(c.Keys) > 0 && c.differs(s) && !s.has(faulty) {
-			reveal(f, events, call, s, partner)
+			key.reveal(f, call, s, partner)
 		}
 	}
 	roots, _, err := trail.Roots(changed)
@@ -134,6 +134,9 @@ func (c *check) compare(f *Finding, r *run, call *trail.Call, s *slot, partner *
 		f.Verdict, f.Note = c.witness.unchanged(&r.standing, call.Record.Time)
 		if r.unregistered && r.verdict == Unverified && inLog && !c.Trust.Before.IsZero() && c.covered.Surrounds(call.Record.Time) {
 			f.Verdict, f.Note = Inserted, "within the span that was covered before --trust-before, and "+r.note
+		}
+		if s.has(guessed) && !f.Verdict.Tampering() {
+			f.Verdict, f.Note = Unverified, "identical events with no time are in inputs that overlap, so this call may be in none; reconcile each copy alone"
 		}
 		return nil
 	case s.has(extended):

@@ -17,9 +17,10 @@ type input struct {
 	name       string
 	incomplete bool
 
-	span   trail.Span // of its events
-	events []sighting // kept only if there are other inputs
-	shares bool       // another input has one of them too
+	span    trail.Span // of its events
+	events  []sighting // kept only if there are other inputs
+	untimed bool       // one of them has no time here
+	shares  bool       // another input has one of them too
 
 	// It lacks a time, or a server, that the trail took from a container. There is
 	// then no telling which of several identical events it has.
@@ -126,6 +127,9 @@ func (c *check) stateInput(in *input, source ingest.Source) {
 	t.Reasons = append(t.Reasons, source.Incomplete...)
 	if source.Unrecognised != "" {
 		t.Reasons = append(t.Reasons, source.Unrecognised)
+	}
+	if source.Calls == 0 && len(c.Inputs) > 1 {
+		t.notef("%s has no calls, so it was compared with nothing.", source.Name)
 	}
 	if in.loose() {
 		t.notef("%s lacks times or servers that the trail took from Splunk or another container. Those were not compared.", source.Name)
@@ -248,6 +252,9 @@ func (m *matcher) first(entries []entry, found facts, w wish) *entry {
 func (m *matcher) mark(e *entry, half trail.Half, found facts, line int64) {
 	in, s := m.inputs[m.current], m.index.slot(e.ref.call())
 	m.taken.set(e.ref)
+	if in.untimed = in.untimed || !half.Time.Valid; half.Time.Valid {
+		s.marks |= placed(e.ref.half())
+	}
 	in.noTimes = in.noTimes || !half.Time.Valid && e.time != never
 	in.noServers = in.noServers || found != facts{} && !m.index.facts.confirms(s.facts, found)
 	if len(m.Inputs) > 1 {

@@ -9,6 +9,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -71,7 +72,7 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 	defer v.Close()
 	if opts.Trust.Registry == "" && v.Settings.Registry != lemma.Hosted {
 		return Summary{}, fmt.Errorf("%s says that it was made for the registry %s, and a vault's word is no evidence; "+
-			"name the registry that you trust with --registry", opts.Vault, v.Registry())
+			"name the registry that you trust with --registry", opts.Vault, cmp.Or(v.Registry(), "(lost)"))
 	}
 	c := &check{Options: opts, vault: v, index: newIndex()}
 	if c.witness, err = newWitness(opts.Trust); err != nil {
@@ -104,6 +105,16 @@ func (c *check) stateScope() {
 	if t.Checkpoints > 0 && end.Sub(t.LastRegistered) > c.witness.MaxLag {
 		t.doubtf("The last checkpoint was registered at %s, more than --max-lag before %s: the backfills stopped, and calls since then are not protected.",
 			t.LastRegistered.UTC().Format(time.RFC3339), end.Format(time.RFC3339))
+	}
+	if t.Checkpoints == 0 && t.Disregarded > 0 {
+		t.doubtf("No checkpoint was registered before --trust-before, so nothing vouches for any call.")
+	}
+	var logged trail.Span
+	for _, in := range c.inputs {
+		logged.Join(in.span)
+	}
+	if t.Totals.Missing > 0 && !c.Scope.timed() && !logged.IsZero() && (!logged.Holds(c.covered.From) || !logged.Holds(c.covered.To)) {
+		t.notef("The log runs only from %s to %s. If that is all that was exported, say so with --since and --until.", logged.From, logged.To)
 	}
 	for _, name := range c.Scope.Servers {
 		if t.servers[name] == nil {

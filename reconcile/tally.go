@@ -13,8 +13,9 @@ import (
 // A tally passes findings on, and builds the Summary as they go by.
 type tally struct {
 	Summary
-	all  bool
-	emit func(Finding) error
+	all        bool
+	unanchored bool // the auditor vouches for nothing
+	emit       func(Finding) error
 
 	servers     map[string]*Totals
 	buckets     map[int64]*Totals // by start, in seconds
@@ -31,7 +32,8 @@ func newTally(subject Subject, w *witness, all bool, emit func(Finding) error) *
 			Pinned: w.pinned != "", TrustBefore: w.Before.UTC(), Signer: w.signers(),
 			MaxLag: Seconds(w.MaxLag / time.Second), Timeline: Timeline{Width: 1},
 		},
-		all: all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
+		unanchored: w.pinned == "" && w.Before.IsZero() && !registry.IsFile(w.Registry),
+		all:        all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
 	}
 }
 
@@ -138,7 +140,7 @@ func (t *tally) conclude() Summary {
 	if t.Totals.Sum() == 0 {
 		t.doubtf("No call was checked.")
 	}
-	if !t.Pinned && t.TrustBefore.IsZero() && !t.Rehearsal {
+	if t.unanchored {
 		t.doubtf("With neither --trail nor --trust-before, all of this could be a fresh forgery.")
 	}
 	var found []string

@@ -14,12 +14,13 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/lines"
+	"trailctl/internal/repeats"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
 
 // MaxReceiptBytes is the limit on one line of receipts.
-const MaxReceiptBytes = 192 << 20
+const MaxReceiptBytes = 240 << 20
 
 // VerifyOptions say what Verify checks.
 type VerifyOptions struct {
@@ -62,9 +63,11 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 			}
 		}
 	}
+	size := func(batch []lines.Line) int64 { return int64(len(batch[0].Text)) } // only the first can be longer than one read
 	var covered trail.Span
+	intact, repeated := map[repeats.Fingerprint]struct{}{}, 0
 	seen := map[*provenCheckpoint]bool{}
-	err = inOrder(ctx, batches, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
+	err = inOrder(ctx, batches, size, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
 		if opts.Progress != nil {
 			opts.Progress(source.bytes.Load())
 		}
@@ -74,6 +77,12 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 				seen[c.checkpoint] = true
 			}
 			if c.Verdict == Intact {
+				key := repeats.FingerprintOf(c.receipt.DocHash)
+				if _, again := intact[key]; again {
+					repeated++
+					c.addNote("an earlier receipt is for the same call")
+				}
+				intact[key] = struct{}{}
 				covered.Join(upTo(trail.Span{From: c.Record.Time, To: c.Record.Time}, c.RegisteredAt))
 			}
 			if err := t.add(c.Finding); err != nil {
@@ -91,6 +100,9 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 	t.Inputs = []Input{{opts.Name, source.bytes.Load(), ingest.Hash(source.sum.Sum(nil)), "receipts", t.Totals.Sum(), 0}}
 	t.Covered = spanOf(covered)
 	stateCheckpoints(t, seen)
+	if repeated > 0 {
+		t.notef("%d of the intact receipts repeat an earlier one, so they stand for %d calls.", repeated, len(intact))
+	}
 	t.notef("Receipts show that these calls were registered. They cannot show that no other call was.")
 	return t.conclude(), ctx.Err()
 }

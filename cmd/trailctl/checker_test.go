@@ -77,7 +77,7 @@ func fixtureLab(t *testing.T) (l *lab, url string, receipts []string) {
 
 func TestCheckerPassesOnlyWhatWasPinned(t *testing.T) {
 	l, url, receipts := fixtureLab(t)
-	const registered = "2027-01-02T15:35:05" // the first checkpoint; the others came a second later
+	const registered = "2027-01-02T15:42:40" // the first checkpoint
 	l.outsider(0, giving("ok", receipts...), "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner, "--trust-before", "2027-01-03T00:00:00Z")
 	l.outsider(0, giving("ok", receipts[0]), "--registry", url, "--trust-before", registered+".001Z")
 	l.outsider(1, giving("FAILED step 7", receipts[0]), "--registry", url, "--trail", l.trail)

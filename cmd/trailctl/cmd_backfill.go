@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"trailctl/ingest"
 	"trailctl/internal/keyfile"
 	"trailctl/pipeline"
 	"trailctl/seal"
@@ -54,6 +53,10 @@ func runBackfill(c *cli.Context) error {
 			key, err := keyfile.Read(path)
 			return &key, err
 		}),
+		Stored: func(r pipeline.Result) {
+			bar.clear()
+			sayStored(r)
+		},
 		Upload: uploadOptions(c, bar),
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
@@ -77,7 +80,7 @@ func runBackfill(c *cli.Context) error {
 		}
 		return err
 	}
-	sayBackfill(result)
+	sayUpload(result.Upload)
 	if c.Bool("json") {
 		err = errors.Join(err, printJSON(result))
 	}
@@ -108,10 +111,10 @@ func initIfAsked(c *cli.Context, opts pipeline.InitOptions) error {
 	return nil
 }
 
-func sayBackfill(r pipeline.Result) {
+func sayStored(r pipeline.Result) {
 	saySources(r.Sources)
-	sayf("Read %s calls: %s new, %s already in the trail. Skipped %s other events.",
-		humanize.Comma(r.Read), humanize.Comma(r.Added), humanize.Comma(r.Known), humanize.Comma(r.Skipped))
+	sayf("Read %s: %s new, %s already in the trail. Skipped %s.",
+		countOf(r.Read, "call"), humanize.Comma(r.Added), humanize.Comma(r.Known), countOf(r.Skipped, "other event"))
 	if r.Untimed > 0 {
 		sayf("Of the new calls, %s have no time. Backfill only this file, as it grows: any other copy of them would count anew.", humanize.Comma(r.Untimed))
 	}
@@ -119,27 +122,4 @@ func sayBackfill(r pipeline.Result) {
 	if r.Signer != "" {
 		sayf("Its checkpoint is signed by %s.", r.Signer)
 	}
-	sayUpload(r.Upload)
-	for _, reason := range r.Upload.Reasons {
-		sayf("not finished: %s", reason)
-	}
-}
-
-// logs returns the inputs that the arguments name, with one progress bar over them all.
-func (p *parser) logs(bar *progress) ([]ingest.Input, ingest.Options) {
-	reading, err := readingOptions(p.Context)
-	var inputs []ingest.Input
-	if err == nil && p.Args().Present() {
-		inputs, err = ingest.Expand(p.Args().Slice())
-	}
-	p.fail(err)
-	var total int64
-	for i, input := range inputs {
-		before := total
-		inputs[i].Progress = func(done int64) { bar.bytes("reading", before+done, total) }
-		if total += input.Size; before < 0 || input.Size < 0 {
-			total = -1
-		}
-	}
-	return inputs, reading
 }

@@ -55,7 +55,7 @@ func runExport(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	sayf("Wrote %s receipts of trail %s.", humanize.Comma(result.Receipts), result.Trail)
+	sayf("Wrote %s of trail %s.", countOf(result.Receipts, "receipt"), result.Trail)
 	for _, damage := range result.Damage {
 		sayf("trailctl: left out: %s", damage)
 	}

@@ -44,28 +44,22 @@ func runIngest(c *cli.Context) error {
 	if !c.Args().Present() {
 		return errors.New("name a log, a folder of logs, or - for standard input; see trailctl ingest --help")
 	}
-	opts, err := readingOptions(c)
-	if err != nil {
-		return err
-	}
-	inputs, err := ingest.Expand(c.Args().Slice())
-	if err != nil {
-		return err
+	bar, p := &progress{}, &parser{Context: c}
+	inputs, opts := p.logs(bar)
+	if p.err != nil {
+		return p.err
 	}
 	var sources []ingest.Source
 	var tally ingest.Tally
-	err = writeOutputs(c, ingestFormats, c.Args().Slice(), func(outputs *output.Set) error {
+	err := writeOutputs(c, ingestFormats, c.Args().Slice(), func(outputs *output.Set) error {
 		w, err := newCallWriter(outputs.Files, opts)
 		if err != nil {
 			return err
 		}
-		var bar progress
 		defer bar.clear()
 		for _, in := range inputs {
-			in.Progress = func(done int64) {
-				if !w.terminal {
-					bar.bytes("Reading", done, in.Size)
-				}
+			if w.terminal {
+				in.Progress = nil
 			}
 			source, err := ingest.Read(c.Context, in, opts, func(b ingest.Batch) error {
 				tally.Add(b.Calls)
@@ -76,9 +70,9 @@ func runIngest(c *cli.Context) error {
 				return err
 			}
 			sources = append(sources, source)
-			bar.clear()
 		}
 		if err := ingest.CheckRecognised(sources); err != nil {
+			bar.clear()
 			sayIngested(sources, &tally)
 			return exit(exitFailed)
 		}

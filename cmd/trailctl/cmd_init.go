@@ -60,6 +60,9 @@ func runInit(c *cli.Context) error {
 		return err
 	}
 	sayCreated(opts.Vault, created)
+	if created.Rehearsal {
+		sayf("Its registry is the local file %s, so its results are a rehearsal and not independent evidence.", created.Registry)
+	}
 	_, err = fmt.Println(created.Trail)
 	return err
 }

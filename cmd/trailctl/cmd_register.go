@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
 	"trailctl/internal/registry"
@@ -50,9 +48,6 @@ func runRegister(c *cli.Context) error {
 		return err
 	}
 	sayUpload(result)
-	for _, reason := range result.Reasons {
-		sayf("not finished: %s", reason)
-	}
 	if err != nil {
 		result.Reasons = append(result.Reasons, err.Error())
 	}
@@ -96,7 +91,7 @@ func uploadOptions(c *cli.Context, bar *progress) register.Options {
 	}
 }
 
-// sayUpload says what was registered and what is owed. The Reasons are left to the caller.
+// sayUpload says what was registered and what is owed.
 func sayUpload(r register.Result) {
 	sayf("Registered %s and %s with %s.", countOf(int64(r.Checkpoints), "checkpoint"), countOf(r.Calls, "call"), r.Registry)
 	if r.Rehearsal {
@@ -111,8 +106,7 @@ func sayUpload(r register.Result) {
 	if r.Rejected > 0 {
 		sayf("To send the rejected calls again, run trailctl register --retry-rejected.")
 	}
-}
-
-func countOf(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+	for _, reason := range r.Reasons {
+		sayf("Not finished: %s", reason)
+	}
 }

@@ -4,13 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/internal/output"
-	"trailctl/internal/terminal"
 	"trailctl/pipeline"
 	"trailctl/register"
 )
@@ -31,7 +26,7 @@ func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 func exitCode(err error) int {
 	var code exit
 	switch {
-	case err == nil:
+	case err == nil, output.ClosedPipe(err):
 		return exitClean
 	case errors.As(err, &code):
 		return int(code)
@@ -44,18 +39,4 @@ func exitCode(err error) int {
 		sayf("trailctl: %v", err)
 	}
 	return exitFailed
-}
-
-// sayf prints one line to standard error. Log text in it stays text.
-func sayf(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, terminal.Text(fmt.Sprintf(format, args...)))
-}
-
-// printJSON prints a command's result to standard output, on one line.
-func printJSON[T any](result T) error {
-	text, err := json.Marshal(result, jsontext.AllowInvalidUTF8(true))
-	if err == nil {
-		_, err = os.Stdout.Write(append(output.SafeJSON(text), '\n'))
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -29,7 +30,8 @@ func main() {
 	}
 	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills at once
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe must not stop the work, or hide its exit code
+	context.AfterFunc(ctx, stop)                            // a second signal kills at once
 	app := newApp()
 	os.Exit(exitCode(app.RunContext(ctx, flagsFirst(app, os.Args))))
 }
@@ -82,5 +84,8 @@ func quietUsage(commands []*cli.Command) {
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
+	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		return fmt.Errorf("unknown flag --%s. Did you mean %s? See %s --help", name, cli.SuggestFlag(c.Command.Flags, name, false), c.Command.HelpName)
+	}
 	return fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)
 }

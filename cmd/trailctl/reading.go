@@ -69,3 +69,22 @@ func saySources(sources []ingest.Source) {
 		}
 	}
 }
+
+// logs returns the inputs that the arguments name, with one progress bar over them all.
+func (p *parser) logs(bar *progress) ([]ingest.Input, ingest.Options) {
+	reading, err := readingOptions(p.Context)
+	var inputs []ingest.Input
+	if err == nil && p.Args().Present() {
+		inputs, err = ingest.Expand(p.Args().Slice())
+	}
+	p.fail(err)
+	var total int64
+	for i, input := range inputs {
+		before := total
+		inputs[i].Progress = func(done int64) { bar.bytes("reading", before+done, total) }
+		if total += input.Size; before < 0 || input.Size < 0 {
+			total = -1
+		}
+	}
+	return inputs, reading
+}

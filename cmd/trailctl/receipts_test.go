@@ -43,6 +43,7 @@ func TestReceiptsVerifyWithoutTheVault(t *testing.T) {
 
 	l.verify(0, each("intact", 0, 2101), all, "--trail", l.trail, "--all")
 	l.verify(0, []string{"intact tool-1023", "intact tool-1029"}, chosen, "--trust-before", stamp(time.Now().Add(time.Hour)), "--all")
+	l.says(l.verify(0, []string{"intact tool-1023", "intact tool-1023"}, []string{chosen[0], chosen[0]}, "--trail", l.trail, "--all")[1].Note, "same call")
 	l.verify(3, nil, chosen)
 	l.verify(3, nil, nil, "--trail", l.trail)
 	l.verify(1, []string{"corrupt tool-1023", "corrupt tool-1029"}, chosen, "--trail", string(trail.NewID()))
@@ -76,6 +77,7 @@ func TestAlteredReceipts(t *testing.T) {
 		{"corrupt", swap(t, good, `"count":5`, `"count":5,"note":[]`)},
 		{"corrupt", swap(t, good, `"previous":null,`, ``)},
 		{"corrupt", swap(t, good, `"path":["0x`, `"path":["0x`+strings.Repeat("1", 64)+`","0x`)},
+		{"unverified", swap(t, good, `"record":`, `"Record":{"tool":"shown"},"record":`)},
 		{"unverified", swap(t, good, `"proof"`, `"stripped"`)},
 	} {
 		l.verify(map[bool]int{false: 1, true: 3}[tt.verdict == "unverified"], []string{tt.verdict + " tool-1"}, []string{receipts[0], tt.receipt}, "--trail", l.trail)

@@ -181,6 +181,27 @@ func TestCopiesOfALog(t *testing.T) {
 	l.reconcile(1, []string{"modified tool-5 actor eventHash"}, edited, l.write("same", edited))
 }
 
+// Calls 1 and 5 are identical but for their time, which the host's log lacks.
+func TestCopiesDoNotCoverForADeletedTwin(t *testing.T) {
+	twin := func(l *lab, lines []string) []string {
+		lines[10] = swap(l.T, swap(l.T, lines[10], "tool-5", "tool-1"), "secret-5", "secret-1")
+		return lines
+	}
+	t.Run("Splunk and the host", func(t *testing.T) {
+		l := newLab(t)
+		l.backfill(twin(l, l.splunkRPC(0, 8)))
+		host := l.write("host", slices.Delete(bareRPC(0, 8), 10, 12))
+		l.reconcile(1, each("missing", 1, 2), slices.Delete(l.splunkRPC(0, 8), 10, 12), host)
+	})
+	t.Run("no times at all", func(t *testing.T) {
+		l := newLab(t)
+		l.backfill(twin(l, bareRPC(0, 8)))
+		l.reconcile(0, nil, twin(l, bareRPC(0, 8)), "night")
+		log := slices.Delete(bareRPC(0, 8), 10, 12)
+		l.reconcile(3, []string{"unverified tool-1", "unverified tool-1"}, log, l.write("copy", log))
+	})
+}
+
 func TestEventCutBySplunk(t *testing.T) {
 	whole := func(l *lab) []string {
 		log := l.calls(0, 5)

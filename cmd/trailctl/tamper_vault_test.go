@@ -145,6 +145,8 @@ func TestDamagedRun(t *testing.T) {
 		{"middle checkpoint removed", func(l *lab) { l.remove(second + "checkpoint.json") }, lost, "checkpoint 2 is lost"},
 		{"middle run removed", func(l *lab) { l.remove(second) }, lost, "checkpoint 2 is lost"},
 		{"checkpoint edited", func(l *lab) { l.replace(second+"checkpoint.json", `"earlierTo":1`, `"earlierTo":2`) }, lost, "was edited"},
+		{"checkpoint emptied", func(l *lab) { l.write(second+"checkpoint.json", nil) }, lost, "checkpoint.json cannot be read"},
+		{"settings removed", func(l *lab) { l.remove("vault/vault.json") }, []string{"corrupt"}, "vault.json"},
 		{"manifest edited", func(l *lab) { l.replace(second+"manifest.json", `"night"`, `"day"`) }, lost, "manifest.json was edited"},
 		{"last run removed", func(l *lab) { l.remove("vault/runs/000003") }, append([]string{"corrupt"}, each("uncovered", 6, 9)...), "rolled back"},
 		{"every run removed", func(l *lab) { l.remove("vault/runs") }, append([]string{"corrupt"}, each("uncovered", 0, 9)...), "rolled back"},

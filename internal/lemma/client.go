@@ -40,6 +40,8 @@ func NewClient(base, key string) (*Client, error) {
 		return nil, errors.New("a registry URL cannot have a user name, password, query or fragment; the API key goes in LEMMA_API_KEY")
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		return nil, fmt.Errorf("registry %q is not a valid URL; write it as https://HOST[:PORT]", base)
+	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), DocumentsPath):
+		return nil, fmt.Errorf("registry %q names a route; leave out %s", base, DocumentsPath)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = MaxConnections, MaxConnections

@@ -84,13 +84,18 @@ func (u unbuffered) Write(p []byte) (int, error) {
 	n, err := u.f.file.Write(p)
 	u.f.digest.Write(p[:n])
 	u.f.size += int64(n)
-	if u.f.abandoned = closedPipe(err); u.f.abandoned {
+	if u.f.abandoned = ClosedPipe(err); u.f.abandoned {
 		return len(p), nil
 	}
 	return n, u.f.failure(err)
 }
 
-func closedPipe(err error) bool {
+// ClosedPipe reports whether a write to a file failed because its reader has
+// gone. The program must handle SIGPIPE, or that would have killed it.
+func ClosedPipe(err error) bool {
+	if !errors.As(err, new(*fs.PathError)) {
+		return false // a network connection can break too
+	}
 	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // Windows has no EPIPE
 	return errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
 }

@@ -57,7 +57,7 @@ func (r Request) formatOf(f *File) (Format, error) {
 	switch {
 	case r.Format != "" && (format == "" || len(r.Paths) == 1):
 		format = Format(strings.ToLower(r.Format))
-	case format == "" && f.target == "":
+	case format == "" && (f.target == "" || len(r.Formats) == 1):
 		format = r.Formats[0]
 	case format == "":
 		return "", fmt.Errorf("cannot tell a format from the name %q; add --format with one of %s", f.Name, Names(r.Formats))

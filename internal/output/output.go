@@ -12,10 +12,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"trailctl/seal"
 )
@@ -44,8 +42,6 @@ func Open(r Request) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Otherwise a closed standard output kills the process, and its exit code with it.
-	signal.Ignore(syscall.SIGPIPE)
 	for _, f := range s.all {
 		if err := f.open(); err != nil {
 			s.Discard()

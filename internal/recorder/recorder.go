@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -43,7 +42,6 @@ func Run(ctx context.Context, o Options) (*os.ProcessState, error) {
 		}
 	}
 	defer signal.Stop(signals)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a client that goes away must not kill the recorder
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

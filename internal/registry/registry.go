@@ -5,6 +5,8 @@ package registry
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,7 +49,12 @@ type Options struct {
 }
 
 // IsFile reports whether an address is a file's path and not a URL.
-func IsFile(address string) bool { return !strings.Contains(address, "://") }
+// HOST:PORT counts as a URL, and is refused as one, so that it never names a new file.
+func IsFile(address string) bool {
+	host, port, _ := net.SplitHostPort(address)
+	_, err := strconv.ParseUint(strings.TrimSuffix(port, "/"), 10, 16)
+	return !strings.Contains(address, "://") && (err != nil || strings.ContainsAny(host, `/\`))
+}
 
 // Open returns the registry at a URL or in a file. It creates no file and sends nothing.
 func Open(address string, options Options) (Registry, error) {

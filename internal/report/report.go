@@ -6,6 +6,7 @@ package report
 
 import (
 	"errors"
+	"os"
 	"time"
 
 	"trailctl/internal/output"
@@ -35,7 +36,11 @@ func NewWriter(files []*output.File, all bool) (*Writer, error) {
 	for _, f := range files {
 		switch f.Format {
 		case output.Table:
-			w.documents = append(w.documents, newText(f, paletteFor(f.Terminal), all))
+			width := lineWidth
+			if f.Stdout {
+				width = widthOf(os.Stdout)
+			}
+			w.documents = append(w.documents, newText(f, paletteFor(f.Terminal), width, all))
 		case output.HTML:
 			w.documents = append(w.documents, newPage(f))
 		default:

@@ -3,12 +3,14 @@ package report
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-runewidth"
+	"golang.org/x/term"
 
 	"trailctl/reconcile"
 )
@@ -25,20 +27,29 @@ type text struct {
 	listing
 	w       io.Writer
 	palette palette
+	width   int
 }
 
-func newText(w io.Writer, p palette, all bool) *text {
-	return &text{w: w, palette: p, listing: listing{all: all, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}}
+// widthOf fits lines to a terminal, and leaves them whole in a pipe, for grep.
+func widthOf(stream *os.File) int {
+	if columns, _, err := term.GetSize(int(stream.Fd())); err == nil {
+		return min(lineWidth, max(60, columns))
+	}
+	return math.MaxInt
+}
+
+func newText(w io.Writer, p palette, width int, all bool) *text {
+	return &text{w: w, palette: p, width: width, listing: listing{all: all, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}}
 }
 
 // Brief writes the conclusion and its basis without the findings, for when those went elsewhere.
 func Brief(w io.Writer, isTerminal bool, s reconcile.Summary) error {
-	return newText(w, paletteFor(isTerminal), false).finish(s)
+	return newText(w, paletteFor(isTerminal), widthOf(os.Stderr), false).finish(s)
 }
 
 func (t *text) finish(s reconcile.Summary) error {
 	t.endRun()
-	p := &printer{palette: t.palette}
+	p := &printer{palette: t.palette, width: t.width}
 	p.conclusion(s)
 	p.totals(s.Totals)
 	slices.SortStableFunc(t.entries, func(a, b entry) int { return strings.Compare(a.time, b.time) })
@@ -74,13 +85,14 @@ func (t *text) advice(s reconcile.Summary) (lines []string) {
 type printer struct {
 	strings.Builder
 	palette
+	width int
 }
 
 func (p *printer) blank() { p.WriteByte('\n') }
 
 // hang prints lead, which is indent columns wide, and wraps body beside it.
 func (p *printer) hang(lead string, indent int, s style, body string) {
-	for _, line := range wrap(body, lineWidth-indent) {
+	for _, line := range wrap(body, p.width-indent) {
 		fmt.Fprintln(p, lead+p.paint(s, line))
 		lead = strings.Repeat(" ", indent)
 	}

@@ -47,8 +47,8 @@ func Compress(dst, plain []byte) ([]byte, error) {
 	return encoder.EncodeAll(plain, dst), nil
 }
 
-// Unpack returns the events of a compressed pack of n calls.
-func Unpack(packed []byte, n int) ([]Events, error) {
+// Unpack returns the events of a compressed pack.
+func (p Pack) Unpack(packed []byte) ([]Events, error) {
 	decoder, err := decompressor()
 	if err != nil {
 		return nil, err
@@ -57,8 +57,8 @@ func Unpack(packed []byte, n int) ([]Events, error) {
 	if err != nil {
 		return nil, err
 	}
-	events := make([]Events, n)
-	for i := range 2 * n {
+	events := make([]Events, p.Calls)
+	for i := range 2 * p.Calls {
 		length, size := binary.Uvarint(plain)
 		if size <= 0 || length > uint64(len(plain)-size) {
 			return nil, errors.New("the pack of events is cut short")

@@ -106,6 +106,7 @@ type Block struct {
 // A Pack is the events of some consecutive calls, compressed and then sealed.
 type Pack struct {
 	Calls  int         `json:"calls"`
+	Size   int64       `json:"size"` // before compression
 	Offset int64       `json:"offset"`
 	Bytes  int64       `json:"bytes"`
 	SHA256 ingest.Hash `json:"sha256"`

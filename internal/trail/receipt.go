@@ -25,6 +25,8 @@ type Receipt struct {
 
 	// Sealed stands alone. It is a whole Receipt, sealed to its reader.
 	Sealed []byte `json:"sealedReceipt,omitzero"`
+
+	Others jsontext.Value `json:",embed"` // any members that are none of these
 }
 
 // A Proof leads from a call to the checkpoint that vouches for it.
@@ -35,7 +37,8 @@ type Proof struct {
 }
 
 // An EventText is an event exactly as it was logged: in JSON a string or, if it
-// is not valid UTF-8, an object with its bytes.
+// is not valid UTF-8, an object with its bytes. So is a very long one, which
+// escapes could swell to six times its size.
 type EventText []byte
 
 type eventBytes struct {
@@ -44,7 +47,7 @@ type eventBytes struct {
 
 // MarshalJSONTo implements json.MarshalerTo.
 func (e EventText) MarshalJSONTo(encoder *jsontext.Encoder) error {
-	if utf8.Valid(e) {
+	if len(e) <= 8<<20 && utf8.Valid(e) {
 		return encoder.WriteToken(jsontext.String(string(e)))
 	}
 	return json.MarshalEncode(encoder, eventBytes{e})

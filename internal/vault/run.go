@@ -44,7 +44,7 @@ func (v *Vault) Runs() ([]*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	var runs []*Run
+	var runs, sound []*Run
 	var checkpoints []trail.Checkpoint
 	for _, number := range numbers {
 		run := &Run{Number: number, vault: v}
@@ -58,23 +58,22 @@ func (v *Vault) Runs() ([]*Run, error) {
 		if Unavailable(err) {
 			return nil, fmt.Errorf("%s: %w", v.Path(), err)
 		}
-		run.Fault = err
-		runs, checkpoints = append(runs, run), append(checkpoints, run.Checkpoint)
+		if runs = append(runs, run); err != nil {
+			run.distrust(err)
+		} else {
+			sound, checkpoints = append(sound, run), append(checkpoints, run.Checkpoint)
+		}
 	}
 	roots, err := trail.Recompute(checkpoints...)
-	if err != nil {
-		return nil, damaged(err)
-	}
-	for i, run := range runs {
-		if run.Fault == nil && roots[i] != run.Checkpoint.Root {
-			run.Fault = fmt.Errorf("%s was edited: its statement does not give its root", run.file(checkpointFile))
-		}
-		if run.Fault != nil {
-			run.Manifest = trail.Manifest{}
+	for i, root := range roots {
+		if root != sound[i].Checkpoint.Root {
+			sound[i].distrust(fmt.Errorf("%s was edited: its statement does not give its root", sound[i].file(checkpointFile)))
 		}
 	}
-	return runs, nil
+	return runs, err
 }
+
+func (r *Run) distrust(fault error) { r.Fault, r.Manifest = fault, trail.Manifest{} }
 
 func (v *Vault) runFolders() ([]int, error) {
 	entries, err := v.dir.List(runsDir)
@@ -95,6 +94,9 @@ func (r *Run) read(text []byte) error {
 	var checkpoint trail.Checkpoint
 	if err := json.Unmarshal(text, &checkpoint, json.RejectUnknownMembers(true)); err != nil {
 		return fmt.Errorf("%s cannot be read: %w", r.file(checkpointFile), err)
+	}
+	if len(checkpoint.Randomness) == 0 {
+		return fmt.Errorf("%s has no randomness", r.file(checkpointFile))
 	}
 	r.Checkpoint = checkpoint
 	statement := checkpoint.Statement

@@ -64,8 +64,9 @@ func (w *RunWriter) setAside(name string) error {
 	return dir.Rename(name, to)
 }
 
-// Add appends calls, which lie within one block, and their sealed pack of events.
-func (w *RunWriter) Add(calls []trail.Call, events []byte) (err error) {
+// Add appends calls, which lie within one block, and their sealed pack of
+// events, which had size bytes before compression.
+func (w *RunWriter) Add(calls []trail.Call, events []byte, size int) (err error) {
 	if len(calls) == 0 || calls[0].Seq != w.count || w.count%trail.BlockCalls+int64(len(calls)) > trail.BlockCalls {
 		return errors.New("internal error: calls do not fit their block")
 	}
@@ -81,7 +82,7 @@ func (w *RunWriter) Add(calls []trail.Call, events []byte) (err error) {
 			server.Span.Add(t)
 		}
 	}
-	if err := w.segment.add(calls, events); err != nil {
+	if err := w.segment.add(calls, events, size); err != nil {
 		return err
 	}
 	if w.count += int64(len(calls)); w.count%trail.SegmentCalls == 0 {

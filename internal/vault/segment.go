@@ -199,5 +199,5 @@ func (r *EventReader) open(pack trail.Pack) ([]trail.Events, error) {
 	if err != nil {
 		return nil, err
 	}
-	return trail.Unpack(packed, pack.Calls)
+	return pack.Unpack(packed)
 }

@@ -57,12 +57,12 @@ func (w *segmentWriter) file(extension string) string {
 	return path.Join(stagingDir, segmentFile(w.number, extension))
 }
 
-func (w *segmentWriter) add(calls []call, events []byte) error {
+func (w *segmentWriter) add(calls []call, events []byte, size int) error {
 	if _, err := w.events.Write(events); err != nil {
 		return err
 	}
 	w.block.Packs = append(w.block.Packs,
-		trail.Pack{Calls: len(calls), Offset: w.eventBytes, Bytes: int64(len(events)), SHA256: sha256.Sum256(events)})
+		trail.Pack{Calls: len(calls), Size: int64(size), Offset: w.eventBytes, Bytes: int64(len(events)), SHA256: sha256.Sum256(events)})
 	w.eventBytes += int64(len(events))
 	for i := range calls {
 		w.block.Add(&calls[i])

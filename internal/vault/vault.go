@@ -168,11 +168,27 @@ func (v *Vault) readSettings(path string) error {
 	if err == nil && (v.Settings.Format != trail.Format || v.Settings.Trail == "" || v.Settings.Holder.IsZero()) {
 		err = errors.New("it lacks the format, the trail id or the holder key")
 	}
-	if err != nil {
-		return damaged(fmt.Errorf("%s: %w", v.dir.Path(settingsFile), err))
+	if err == nil {
+		v.settingsHash = sha256.Sum256(text)
+		return nil
 	}
-	v.settingsHash = sha256.Sum256(text)
-	return nil
+	// The runs are still evidence. Breaks reports the settings, which stops every writer.
+	if v.Settings = (Settings{Trail: v.trailOfRuns()}); v.Settings.Trail != "" {
+		return nil
+	}
+	return damaged(fmt.Errorf("%s: %w", v.dir.Path(settingsFile), err))
+}
+
+func (v *Vault) trailOfRuns() trail.ID {
+	numbers, _ := v.runFolders()
+	for _, number := range numbers {
+		var checkpoint trail.Checkpoint
+		text, _ := v.dir.ReadFile(runDir(number)+"/"+checkpointFile, maxSmallFile)
+		if json.Unmarshal(text, &checkpoint) == nil && checkpoint.Statement.Trail != "" {
+			return checkpoint.Statement.Trail
+		}
+	}
+	return ""
 }
 
 func damaged(cause error) error {

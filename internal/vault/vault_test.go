@@ -34,7 +34,7 @@ func store(t testing.TB, calls []trail.Call) *Vault {
 	t.Cleanup(func() { v.Close() })
 	w := must(v.NewRun(nil))
 	defer w.Close()
-	must(0, w.Add(calls, []byte("events")))
+	must(0, w.Add(calls, []byte("events"), 6))
 	must(w.Commit(trail.Manifest{Holder: holder}, nil))
 	return v
 }

@@ -214,7 +214,7 @@ func (s *Set) addMapping(mapping Mapping) error {
 func (s *Set) IsField(name string) bool { return s.columns[string(appendFolded(nil, []byte(name)))] }
 
 func (s *Set) compile(d definition) (_ *Shape, err error) {
-	shape := &Shape{Borrow: [fieldCount][]string{Time: {"_time"}, Server: {"server", "source"}, Actor: {"actor", "user"}}}
+	shape := &Shape{Borrow: [fieldCount][]string{Time: {"_time"}, Server: {"server", "source"}, Actor: {"actor"}}}
 	if d.Like != "" {
 		i := slices.IndexFunc(s.shapes, func(other *Shape) bool { return other.Name == d.Like })
 		if i < 0 {

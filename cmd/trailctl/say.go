@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trailctl/internal/output"
+	"trailctl/internal/terminal"
+)
+
+// sayf prints one line to standard error. Log text in it stays text.
+func sayf(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, terminal.Text(fmt.Sprintf(format, args...)))
+}
+
+// printJSON prints a command's result to standard output, on one line.
+func printJSON[T any](result T) error {
+	text, err := json.Marshal(result, jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		_, err = os.Stdout.Write(append(output.SafeJSON(text), '\n'))
+	}
+	if output.ClosedPipe(err) {
+		return nil // the command's own exit code stands
+	}
+	return err
+}
+
+func countOf(n int64, noun string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+}
