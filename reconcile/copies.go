@@ -48,14 +48,12 @@ func (c *check) markLacking(n uint32, has bitset, other *input) {
 	server := func(e sighting) string { return c.index.facts.list[c.index.factsOf(e.entry)].server }
 	// A scope leaves blocks unread, and with them twins that would show an event to be uncertain.
 	loose := c.inputs[n].loose() || other.loose()
-	certain := func(e sighting) bool {
-		return !c.index.slot(e.ref.call()).has(metAsSkipped) && (!loose || !c.Scope.timed() && len(c.index.twins(e.event)) == 1)
-	}
+	certain := func(e sighting) bool { return !loose || !c.Scope.timed() && c.unmistakable(e) }
 
 	// One host's log is no copy of what the server did on other hosts.
 	stretches, streams := map[string]trail.Span{}, map[unique.Handle[ingest.Stream]]bool{}
 	for _, e := range other.events {
-		if has.has(e.ref) && certain(e) {
+		if has.has(e.ref) && certain(e) && !c.index.slot(e.ref.call()).has(metAsSkipped) {
 			span := stretches[server(e)]
 			span.Add(e.time.time())
 			stretches[server(e)], streams[e.stream] = span, true

@@ -50,11 +50,16 @@ func (c *check) regroup(twins []entry) {
 	}
 }
 
+// unmistakable reports whether an input that has this event's hash has this very event.
+func (c *check) unmistakable(e sighting) bool {
+	return !c.index.slot(e.ref.call()).has(metAsSkipped) && len(c.index.twins(e.event)) == 1
+}
+
 // doubtTwins is for an input, whose events are in has, and a copy of it. Where
 // the two were given different ones of some identical events, and no time says
 // which is right, they may well have the same one, and a call be missing from both.
 func (c *check) doubtTwins(in *input, has bitset, other *input) {
-	if !slices.ContainsFunc(other.events, func(e sighting) bool { return has.has(e.ref) && len(c.index.twins(e.event)) == 1 }) {
+	if !slices.ContainsFunc(other.events, func(e sighting) bool { return has.has(e.ref) && c.unmistakable(e) }) {
 		return
 	}
 	lacked := map[repeats.Fingerprint]bool{}

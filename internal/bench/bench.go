@@ -89,11 +89,15 @@ func perSecond(ctx context.Context, threads int, do task) (float64, error) {
 	var group errgroup.Group
 	start := time.Now()
 	for range threads {
-		group.Go(func() (err error) {
-			for n := 0; err == nil && ctx.Err() == nil && time.Since(start) < slice; done.Add(int64(n)) {
-				n, err = do()
+		group.Go(func() error {
+			for ctx.Err() == nil && time.Since(start) < slice {
+				n, err := do()
+				if err != nil {
+					return err
+				}
+				done.Add(int64(n))
 			}
-			return errors.Join(err, ctx.Err())
+			return ctx.Err()
 		})
 	}
 	err := group.Wait()
