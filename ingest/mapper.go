@@ -327,6 +327,9 @@ func (m *mapper) await(e *container.Entry, found shape.Match, c *Call) bool {
 
 func (m *mapper) intern(text []byte) string {
 	const maxNames = 4096
+	if len(text) == 0 {
+		return ""
+	}
 	name, ok := m.names[string(text)]
 	if !ok {
 		if len(m.names) == maxNames {

@@ -146,4 +146,17 @@ func (b *bench) scale() {
 		m := inTurn(work.rounds, func() cost { return work.measure("large") }, func() cost { return work.measure("vault") })
 		row(work.name, m[0].String(), fmt.Sprintf("a vault of %d: %s", night, m[1]), max(m[0].seconds/m[1].seconds, m[0].mebibytes/m[1].mebibytes), "≤ 1.5, in both")
 	}
+
+	// Every command reads each run's checkpoint, which shows in the quickest.
+	const runs = 100
+	b.fresh(twoCores, "vault", logOf(0, runs*1000))
+	b.fresh(twoCores, "nights", logOf(0, 1000))
+	for i := 1; i < runs; i++ {
+		b.trailctl(twoCores, 0, "backfill", "--vault", "nights", logOf(i*1000, 1000))
+	}
+	status := func(vault string) func() cost {
+		return func() cost { return b.trailctl(twoCores, 0, "status", "--vault", vault) }
+	}
+	m = inTurn(7*b.rounds, status("nights"), status("vault"))
+	row(fmt.Sprintf("`status`, %d calls in %d runs", runs*1000, runs), m[0].String(), "in one run: "+m[1].String(), m[0].seconds/m[1].seconds, "")
 }

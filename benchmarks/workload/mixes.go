@@ -33,6 +33,13 @@ func populationOf(mix Mix) population {
 			fragments:      []string{`#%n`, `%n.%n €`, `“%w”`, `%w@%w.example`, `ord_%x`, `\n`},
 			foreignPercent: 60, shortestResult: 36, tailIndex: 1.4,
 		}
+	case Research:
+		return population{
+			tools:          deploy(researchTools),
+			actors:         fleet(120, "agent:analyst agent:調査 svc:digest agent:fact-check agent:bibliothèque"),
+			fragments:      []string{`[%n]`, `%n.%n`, `https://%w.example/%x`, `(%w, %n)`, `\n\n`},
+			foreignPercent: 30, shortestResult: 34, tailIndex: 1.3,
+		}
 	}
 	return population{
 		tools:          deploy(operationsTools),
@@ -107,4 +114,16 @@ var supportTools = []tool{
 	{"tickets", "set_status", `{"id":%n%n,"status":"%w","tags":[]}`},
 	{"billing", "refund", `{"charge":"ch_%x%x","amount":%n.%n,"currency":"EUR","reason":"%t"}`},
 	{"crm", "update_account", `{"account":"acct_%x","fields":{"%w":"%t","%w_limit":%n}}`},
+}
+
+var researchTools = []tool{
+	{"web", "search", `{"q":"%t","page":%n,"safe":true}`},
+	{"web", "fetch", `{"url":"https://%w.example/%w/%x","max_chars":%n}`},
+	{"warehouse", "query", `{"sql":"SELECT %w, avg(%w) FROM %w GROUP BY 1","timeout_s":%n}`},
+	{"papers", "find", `{"title":"%t","years":[%n,%n]}`},
+	{"notebook", "run_cell", `{"id":"%x","code":"%w = %w.%w(%n)"}`},
+	{"vectors", "nearest", `{"vector":[0.%n,-0.%n,0.%n,0.%n],"k":%n}`},
+	{"notes", "append", `{"page":"%w/%w","text":"%t"}`},
+	{"papers", "cite", `{"doi":"10.%n/%w.%x","style":"%w"}`},
+	{"warehouse", "export", `{"table":"%w_%w","columns":["%w","%w","%w"]}`},
 }

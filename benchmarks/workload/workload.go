@@ -39,10 +39,11 @@ const (
 	Operations Mix = "operations" // searches, clusters and databases; mostly English
 	Coding     Mix = "coding"     // files and reviews; more escapes, and more very long results
 	Support    Mix = "support"    // tickets and mail; many actors, and much text outside ASCII
+	Research   Mix = "research"   // searches and analysis; kept for reported figures, so profile on the others
 )
 
 // Mixes lists the mixes.
-var Mixes = []Mix{Operations, Coding, Support}
+var Mixes = []Mix{Operations, Coding, Support, Research}
 
 // Options describe a log. Only Calls is required.
 type Options struct {

@@ -2,7 +2,6 @@ package output
 
 import (
 	"bufio"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash"
@@ -50,6 +49,7 @@ func (f *File) Write(p []byte) (int, error) { return f.buffer.Write(p) }
 func (f *File) Flush() error { return f.buffer.Flush() }
 
 // Written returns the length and the SHA-256 of all that was flushed.
+// It is for the summary: without one, nothing is hashed.
 func (f *File) Written() (int64, ingest.Hash) { return f.size, ingest.Hash(f.digest.Sum(nil)) }
 
 // Abandoned reports whether f is a pipe that nobody reads any more.
@@ -67,7 +67,7 @@ func (f *File) open() (err error) {
 	if err != nil {
 		return f.failure(err)
 	}
-	f.buffer, f.digest = bufio.NewWriterSize(unbuffered{f}, 64<<10), sha256.New()
+	f.buffer = bufio.NewWriterSize(unbuffered{f}, 256<<10)
 	f.Terminal = term.IsTerminal(int(f.file.Fd()))
 	if f.Terminal && f.Format.binary() {
 		return fmt.Errorf("%s is a binary format and %s is a terminal; add --out FILE.%[1]s", f.Format, f)
@@ -82,7 +82,9 @@ func (u unbuffered) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	n, err := u.f.file.Write(p)
-	u.f.digest.Write(p[:n])
+	if u.f.digest != nil {
+		u.f.digest.Write(p[:n])
+	}
 	u.f.size += int64(n)
 	if u.f.abandoned = ClosedPipe(err); u.f.abandoned {
 		return len(p), nil

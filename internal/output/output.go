@@ -8,6 +8,7 @@
 package output
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,6 +47,9 @@ func Open(r Request) (*Set, error) {
 		if err := f.open(); err != nil {
 			s.Discard()
 			return nil, err
+		}
+		if s.Summary != nil {
+			f.digest = sha256.New()
 		}
 	}
 	return s, nil

@@ -116,7 +116,7 @@ func TestOnlyCommitReplacesAFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.WriteFile("a.csv", []byte("old"), 0o644))
 	start := func() *Set {
-		s := open(t, Request{Paths: []string{"a.csv", "b.csv"}, Force: true})
+		s := open(t, Request{Paths: []string{"a.csv", "b.csv"}, Summary: os.DevNull, Force: true})
 		_, err := io.WriteString(s.Files[0], "new")
 		must(t, errors.Join(err, s.Files[0].Flush()))
 		return s

@@ -35,6 +35,7 @@ type Tree struct {
 	nodes []node // in the order of the text
 	keys  []byte // the keys that had escapes, decoded
 	err   error
+	valid bool // the root, and so every value, is known to be UTF-8
 
 	order   []member // AppendCanonical's stack
 	scratch []byte
@@ -58,7 +59,7 @@ const (
 // whole, inside the objects and arrays that were still open. Values of an
 // earlier Parse become invalid.
 func (t *Tree) Parse(src []byte) (end int, err error) {
-	t.src, t.nodes, t.keys, t.err = src, t.nodes[:0], t.keys[:0], nil
+	t.src, t.nodes, t.keys, t.err, t.valid = src, t.nodes[:0], t.keys[:0], nil, false
 	end = t.value(SkipSpace(src, 0), 0, 0, 0, 0)
 	return end, t.err
 }
