@@ -53,6 +53,9 @@ func (g generator) value(depth int) string {
 }
 
 func TestRandomDocumentsAgreeWithSDK(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	g := generator{rand.New(rand.NewPCG(4, 4))}
 	docs := make([]commit.Document, 2000)
 	var requests bytes.Buffer

@@ -136,6 +136,9 @@ func TestLongLogs(t *testing.T) {
 }
 
 func TestUnansweredRequestsAreReleasedAsReadingGoesOn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	const calls = 64
 	var log strings.Builder
 	for i := range calls {

@@ -141,6 +141,9 @@ func (e endless) Read(p []byte) (int, error) {
 }
 
 func TestLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	big := `{"tool":"t","args":"` + strings.Repeat("x", 5<<20) + `"}`
 	same(t, read(t, lines(splunkRow(big, noon), plain("b"))).tools(), []string{"t", "b"})
 

@@ -57,6 +57,9 @@ func TestOnlyNewCallsAreAdded(t *testing.T) {
 }
 
 func TestLargeEventsAndSeveralSegments(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	s := readySite(t)
 	large := strings.ReplaceAll(calls(0, 3), "classified", strings.Repeat("x", trail.PackBytes*2/3))
 	log := large + calls(3, trail.SegmentCalls+3)

@@ -116,6 +116,9 @@ func (s *site) night(ctx context.Context, log string) (pipeline.Result, error) {
 func TestEveryFileOperationCanFail(t *testing.T) {
 	for _, earlier := range []int{0, 2} { // calls in the vault beforehand
 		for _, f := range faults {
+			if testing.Short() && (earlier == 0 || !f.dropNames) {
+				continue
+			}
 			t.Run(fmt.Sprintf("%s after %d calls", f.name, earlier), func(t *testing.T) {
 				at := 1
 				for struck := true; struck && !t.Failed(); at++ {

@@ -76,6 +76,9 @@ func fixtureLab(t *testing.T) (l *lab, url string, receipts []string) {
 }
 
 func TestCheckerPassesOnlyWhatWasPinned(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	l, url, receipts := fixtureLab(t)
 	const registered = "2027-01-02T15:42:40" // the first checkpoint
 	l.outsider(0, giving("ok", receipts...), "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner, "--trust-before", "2027-01-03T00:00:00Z")
@@ -142,6 +145,9 @@ func TestCheckerFailsAlteredReceipts(t *testing.T) {
 }
 
 func TestCheckerPassesFreshReceipts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	l := newLab(t)
 	l.backfill(l.calls(0, 2100))
 	all := l.export("--key", "vault.key")

@@ -36,6 +36,9 @@ func pages(t *testing.T) map[string]string {
 // Each page's sh blocks run in order in a new folder, and then its sql blocks.
 // A command that ends with "# exit N" must exit so.
 func TestManualRuns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	if runtime.GOOS == "windows" {
 		t.Skip("needs bash")
 	}

@@ -24,6 +24,9 @@ func (l *lab) status(code int, flags ...string) pipeline.State {
 
 // Each run has new calls to store and to register in the local registry, and is killed at a random moment.
 func TestHundredKills(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	l := newLab(t)
 	l.remove("vault")
 	l.remove("vault.key")

@@ -74,6 +74,9 @@ func (l *lab) storedCall(block, row int) trail.Call {
 // The first run has two blocks, and the damage is in the second. The log lacks
 // one call of the first block, and that evidence must stand.
 func TestDamagedBlock(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	const calls, victim = 1030, 1026
 	only := each("corrupt", victim, victim+1)
 	block := each("corrupt", 1024, calls)

@@ -91,6 +91,9 @@ func randomCalls(random *rand.Rand, n int) []trail.Call {
 }
 
 func TestCallsComeBackAsStored(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range 90 {
 		calls := randomCalls(random, []int{1, 2 + random.IntN(200), trail.BlockCalls}[i%3])
@@ -117,6 +120,9 @@ func survives(t *testing.T, v *Vault, calls []trail.Call, file string, content [
 }
 
 func TestHostileFiles(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a few seconds")
+	}
 	calls := randomCalls(rand.New(rand.NewPCG(7, 7)), 3)
 	v := store(t, calls)
 	for _, name := range []string{"0001.parquet", "0001.index.json", manifestFile, checkpointFile} {
