@@ -54,7 +54,8 @@ func TestManualRuns(t *testing.T) {
 				code[block[1]] += block[2]
 			}
 			// The test's binary stands in for the one that "go run" would build.
-			script := strings.NewReplacer("go run ./cmd/trailctl", "trailctl", "go test ./...", "").Replace(code["sh"])
+			// The READMEs leave out the comment on the exit code, which zsh would take for arguments.
+			script := strings.NewReplacer("go run ./cmd/trailctl", "trailctl", "\ngo test ./...", " # exit 1").Replace(code["sh"])
 			run := func(cmd *exec.Cmd) string {
 				cmd.Dir, cmd.Env = dir, append(os.Environ(), "LEMMA_API_KEY=")
 				output, err := cmd.CombinedOutput()
