@@ -89,15 +89,15 @@ var operationsTools = []tool{
 }
 
 var codingTools = []tool{
-	{"files", "read_file", `{"path":"/work/%w/%w/%w_%w.go","offset":%n,"limit":%n}`},
+	{"files", "read_file", `{"path":"/repo/%w/%w/%w_%w.go","offset":%n,"limit":%n}`},
 	{"files", "search", `{"pattern":"func %w\\w+\\(","paths":["%w/","%w/"],"ignore_case":true}`},
-	{"files", "edit_file", `{"path":"/work/%w/%w.go","edits":[{"old":"%t","new":"%t"}]}`},
+	{"files", "edit_file", `{"path":"/repo/%w/%w.go","edits":[{"old":"%t","new":"%t"}]}`},
 	{"shell", "run", `{"command":"go test ./%w/... -run %w","timeout":%n,"env":{"SEED":"%x"}}`},
 	{"git", "diff", `{"from":"%x","to":"%x","context":3}`},
-	{"files", "list_directory", `{"path":"/work/%w/%w"}`},
+	{"files", "list_directory", `{"path":"/repo/%w/%w"}`},
 	{"git", "commit", `{"message":"%t","files":["%w/%w.go","%w/%w_test.go"]}`},
 	{"forge", "comment", `{"repo":"%w/%w","pull":%n,"line":%n,"body":"%t"}`},
-	{"files", "write_file", `{"path":"/work/%w/%w.md","content":"%t\n%t\n"}`},
+	{"files", "write_file", `{"path":"/repo/%w/%w.md","content":"%t\n%t\n"}`},
 	{"forge", "get_checks", `{"repo":"%w/%w","sha":"%x%x%x%x"}`},
 	{"docs", "fetch", `{"url":"https://%w.example/%w/%w?page=%n"}`},
 	{"git", "log", `{"branch":"%w-%w","max_count":%n}`},

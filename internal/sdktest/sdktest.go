@@ -7,16 +7,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
+
+// project is found before any test can leave its package's folder.
+var project = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Require returns the folder whose node_modules holds the SDK. Without Node or
 // the SDK it skips the test, or fails it if TRAILCTL_REQUIRE_TOOLS is set.
 func Require(t testing.TB) (dir string) {
 	t.Helper()
-	_, thisFile, _, _ := runtime.Caller(0)
-	dir = filepath.Dir(thisFile)
+	dir = filepath.Join(project, "internal", "sdktest")
 	_, err := exec.LookPath("node")
 	if err == nil {
 		_, err = os.Stat(filepath.Join(dir, "node_modules", "@lemmaoracle", "sdk"))
