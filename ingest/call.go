@@ -1,5 +1,7 @@
 package ingest
 
+import "cmp"
+
 // A Call is one tool call as a log shows it: one event, or a request and its response.
 type Call struct {
 	Record  Record
@@ -57,6 +59,9 @@ const (
 
 // Origins holds the origin of each field that can come from outside the event.
 type Origins struct{ Server, Actor Origin }
+
+// Line returns where the call starts in its input.
+func (c *Call) Line() int64 { return cmp.Or(c.Request.Line, c.Response.Line) }
 
 // RequestOnly returns the call as it reads when the input lacks its response.
 func (c Call) RequestOnly() Call {

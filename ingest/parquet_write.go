@@ -89,7 +89,7 @@ func (p *ParquetWriter) Write(input string, calls []Call) error {
 		p.rows = append(p.rows, parquetRow{
 			Time: millisIf(r.Time.Valid, &r.Time), Server: r.Server, Tool: r.Tool, Actor: r.Actor, ArgsHash: r.ArgsHash,
 			Outcome: string(r.Outcome), EventHash: r.EventHash.String(), ResultHash: r.ResultHash.String(),
-			ID: c.ID, File: clip(input), Line: firstLine(c),
+			ID: c.ID, File: clip(input), Line: c.Line(),
 			Event: c.Request.Raw, EventTime: millisIf(c.Request.Borrowed, &c.Request.Time),
 			Response: c.Response.Raw, ResponseTime: millisIf(c.Response.Borrowed, &c.Response.Time),
 			EventPart: int32(c.Request.Part), ResponsePart: int32(c.Response.Part),
@@ -120,13 +120,6 @@ func millisIf(set bool, t *Time) *int64 {
 		return nil
 	}
 	return &t.Millis
-}
-
-func firstLine(c *Call) int64 {
-	if c.Request.Raw == nil {
-		return c.Response.Line
-	}
-	return c.Request.Line
 }
 
 // Close ends the file. It keeps why any of the sources was not whole, so that

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +43,14 @@ type Source struct {
 
 // Whole reports whether all of the input was read and understood.
 func (s Source) Whole() bool { return len(s.Incomplete) == 0 && s.Unrecognised == "" }
+
+// Doubts says why the input is not Whole, a sentence each.
+func (s Source) Doubts() []string {
+	if s.Unrecognised == "" {
+		return s.Incomplete
+	}
+	return append(slices.Clone(s.Incomplete), s.Unrecognised)
+}
 
 // CheckRecognised returns an error if some of the inputs had events and none had a call.
 func CheckRecognised(sources []Source) error {

@@ -67,7 +67,7 @@ func (r *reader) take(call *ingest.Call, source string, send func(*batch) error)
 	}
 	b := r.batch
 	b.calls = append(b.calls, trail.Call{
-		Seq: r.result.Added, Record: call.Record, Hints: trail.HintsOf(call), Source: source, Line: trail.LineOf(call),
+		Seq: r.result.Added, Record: call.Record, Hints: trail.HintsOf(call), Source: source, Line: call.Line(),
 	})
 	b.events = trail.EventsOf(call).Append(b.events)
 	if r.result.Added++; r.result.Added%trail.BlockCalls != 0 && len(b.events) < trail.PackBytes {
@@ -89,8 +89,5 @@ func (r *reader) finishInput(source ingest.Source) {
 	r.sources = append(r.sources, stored)
 	r.result.Sources = append(r.result.Sources, source)
 	r.result.Skipped += source.Skipped
-	r.result.Reasons = append(r.result.Reasons, source.Incomplete...)
-	if source.Unrecognised != "" {
-		r.result.Reasons = append(r.result.Reasons, source.Unrecognised)
-	}
+	r.result.Reasons = append(r.result.Reasons, source.Doubts()...)
 }

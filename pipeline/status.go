@@ -139,7 +139,7 @@ func (s *State) checkKeys(runs []*vault.Run, keys []seal.PrivateKey) error {
 	shut := map[seal.PublicKey][]int{}
 	for _, run := range runs {
 		holder := run.Manifest.Holder
-		if slices.ContainsFunc(keys, func(key seal.PrivateKey) bool { return key.Public() == holder }) {
+		if run.OpensWith(keys) {
 			if err := openFirst(run, opener); err != nil {
 				return run.Damaged(err)
 			}

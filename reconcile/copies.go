@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"slices"
 	"unique"
 
 	"trailctl/ingest"
@@ -11,13 +10,11 @@ import (
 // compareCopies finds the calls that one input lacks where it is a copy of
 // another: between the first and the last call of a server that both have.
 func (c *check) compareCopies() {
-	untimed := slices.ContainsFunc(c.inputs, func(in *input) bool {
-		return in.shares && slices.ContainsFunc(in.events, func(e sighting) bool { return e.time == never })
-	})
-	spans := make([]trail.Span, len(c.inputs))
+	spans, untimed := make([]trail.Span, len(c.inputs)), false
 	for i, in := range c.inputs {
 		for _, e := range in.events {
 			spans[i].Add(e.time.time())
+			untimed = untimed || in.shares && e.time == never
 		}
 	}
 	if untimed {

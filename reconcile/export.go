@@ -88,9 +88,7 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, err
 }
 
 func (o *ExportOptions) checkKeys(runs []*vault.Run) error {
-	opens := func(r *vault.Run) bool {
-		return slices.ContainsFunc(o.Keys, func(key seal.PrivateKey) bool { return key.Public() == r.Manifest.Holder })
-	}
+	opens := func(r *vault.Run) bool { return r.OpensWith(o.Keys) }
 	if len(o.Keys) > 0 && len(runs) > 0 && !slices.ContainsFunc(runs, opens) {
 		return fmt.Errorf("no --key opens any run of %s; trailctl status shows its holder's public key", o.Vault)
 	}

@@ -124,10 +124,7 @@ func (c *check) stateInput(in *input, source ingest.Source) {
 	t.Skipped += source.Skipped
 	t.Notes = append(t.Notes, source.Warnings...)
 	in.incomplete = len(source.Incomplete) > 0
-	t.Reasons = append(t.Reasons, source.Incomplete...)
-	if source.Unrecognised != "" {
-		t.Reasons = append(t.Reasons, source.Unrecognised)
-	}
+	t.Reasons = append(t.Reasons, source.Doubts()...)
 	if source.Calls == 0 && len(c.Inputs) > 1 {
 		t.notef("%s has no calls, so it was compared with nothing.", source.Name)
 	}

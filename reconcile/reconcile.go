@@ -42,7 +42,7 @@ type Options struct {
 }
 
 // A check is one Run. Its steps, in order, are in chain.go, blocks.go,
-// match.go, copies.go, pair.go and judge.go.
+// match.go, twins.go, copies.go, pair.go and judge.go.
 type check struct {
 	Options
 	witness *witness

@@ -51,7 +51,7 @@ func newStrayList(severalInputs, withEvents bool) strayList {
 }
 
 func (l *strayList) add(call *ingest.Call, hints trail.Hints, left links, input uint32) {
-	s := &stray{links: left, record: call.Record, hints: hints, input: input, line: trail.LineOf(call), doubtful: call.Doubtful}
+	s := &stray{links: left, record: call.Record, hints: hints, input: input, line: call.Line(), doubtful: call.Doubtful}
 	if !left.unmatched[trail.Request] {
 		s.line = call.Response.Line
 	}

@@ -49,7 +49,7 @@ func newWitness(trust Trust) (*witness, error) {
 			return nil, fmt.Errorf("--trail: %w", err)
 		}
 	}
-	w.registry, err = registry.Open(trust.Registry, registry.Options{Rate: cmp.Or(trust.Rate, 20)})
+	w.registry, err = registry.Open(trust.Registry, registry.Options{Rate: trust.Rate})
 	return w, err
 }
 

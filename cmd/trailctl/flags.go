@@ -15,6 +15,7 @@ import (
 	"trailctl/ingest"
 	"trailctl/internal/keyfile"
 	"trailctl/reconcile"
+	"trailctl/register"
 	"trailctl/seal"
 )
 
@@ -56,7 +57,7 @@ func trustFlags() []cli.Flag {
 		&cli.StringFlag{Name: "trust-before", Usage: "disregard whatever was registered from `TIME` on"},
 		listFlag("signer", "demand that `ADDRESS` signed each checkpoint"),
 		&cli.StringFlag{Name: "max-lag", Value: "48h", Usage: "a call may be registered this `DURATION` after it was made"},
-		&cli.Float64Flag{Name: "rate", Value: 20, Usage: "send at most `N` requests a second"},
+		&cli.Float64Flag{Name: "rate", Value: register.DefaultRate, Usage: "send at most `N` requests a second"},
 	}
 }
 

@@ -1,8 +1,6 @@
 package trail
 
 import (
-	"cmp"
-
 	"trailctl/commit"
 	"trailctl/ingest"
 	"trailctl/internal/repeats"
@@ -95,6 +93,3 @@ func TreeOf(calls []Call) Tree {
 	}
 	return NewTree(leaves)
 }
-
-// LineOf returns the line at which a call starts in its log.
-func LineOf(c *ingest.Call) int64 { return cmp.Or(c.Request.Line, c.Response.Line) }

@@ -38,8 +38,8 @@ var columns = sync.OnceValue(func() []column {
 		label("actor", func(c *call) *string { return &c.Record.Actor }),
 		text("argsHash", func(c *call) *string { return &c.Record.ArgsHash }),
 		label("outcome", func(c *call) *string { return (*string)(&c.Record.Outcome) }),
-		hash("eventHash", func(c *call) *ingest.Hash { return &c.Record.EventHash }),
-		hash("resultHash", func(c *call) *ingest.Hash { return &c.Record.ResultHash }),
+		optionalHash("eventHash", func(c *call) *ingest.Hash { return &c.Record.EventHash }),
+		optionalHash("resultHash", func(c *call) *ingest.Hash { return &c.Record.ResultHash }),
 		fixed("randomness", func(c *call) []byte { return c.Randomness[:] }),
 		fixed("root", func(c *call) []byte { return c.Root[:] }),
 		fixed("docHash", func(c *call) []byte { return c.DocHash[:] }),
@@ -126,7 +126,7 @@ func fixed(name string, field func(*call) []byte) column {
 		}}
 }
 
-func hash(name string, field func(*call) *ingest.Hash) column {
+func optionalHash(name string, field func(*call) *ingest.Hash) column {
 	c := fixed(name, func(c *call) []byte { return field(c)[:] })
 	c.node = parquet.Optional(c.node)
 	c.get = func(c *call) parquet.Value {

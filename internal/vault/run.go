@@ -15,6 +15,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/trail"
+	"trailctl/seal"
 )
 
 const (
@@ -86,6 +87,11 @@ func (v *Vault) runFolders() ([]int, error) {
 	}
 	slices.Sort(numbers)
 	return numbers, err
+}
+
+// OpensWith reports whether one of the keys is the holder's that the run names.
+func (r *Run) OpensWith(keys []seal.PrivateKey) bool {
+	return slices.ContainsFunc(keys, func(key seal.PrivateKey) bool { return key.Public() == r.Manifest.Holder })
 }
 
 func (r *Run) file(name string) string { return path.Join(runDir(r.Number), name) }

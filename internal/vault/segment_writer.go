@@ -3,7 +3,7 @@ package vault
 import (
 	"bufio"
 	"crypto/sha256"
-	stdhash "hash"
+	"hash"
 	"io"
 	"path"
 
@@ -21,7 +21,7 @@ type segmentWriter struct {
 
 	rows, events *disk.File
 	buffer       *bufio.Writer
-	sum          stdhash.Hash
+	sum          hash.Hash
 	parquet      *parquet.GenericWriter[any] // written by column, so it has no row type
 	eventBytes   int64
 
