@@ -2,12 +2,12 @@ package commit
 
 import (
 	"crypto/sha256"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
 	"math/big"
 
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/commit/poseidon"
 )

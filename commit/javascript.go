@@ -1,14 +1,13 @@
 package commit
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // This file holds JavaScript's view of strings and numbers. Go's JSON libraries

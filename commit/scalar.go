@@ -3,9 +3,8 @@ package commit
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"math/big"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/commit/poseidon"
 )

@@ -2,6 +2,7 @@ package commit_test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -9,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/commit"
 	"trailctl/internal/sdktest"

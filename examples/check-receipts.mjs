@@ -1,5 +1,5 @@
 // Checks receipts by docs/specification.md, with no trailctl code.
-// Needs Node 20 and Lemma's SDK; that page says how to install it.
+// Needs Node 26 and Lemma's SDK; that page says how to install it.
 import { isUtf8 } from "node:buffer";
 import { createDecipheriv, createECDH, createHash, hkdfSync } from "node:crypto";
 import { readFileSync } from "node:fs";

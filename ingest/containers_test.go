@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"html"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 

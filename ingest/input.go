@@ -49,8 +49,7 @@ func Expand(names []string) ([]Input, error) {
 			continue
 		}
 		found, err := expand(name, nil)
-		var failure *fs.PathError
-		if errors.As(err, &failure) {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("cannot read %s: %w; check the name and its permissions", failure.Path, failure.Err)
 		}
 		if err != nil {

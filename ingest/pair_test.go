@@ -1,14 +1,13 @@
 package ingest_test
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/ingest"
 )

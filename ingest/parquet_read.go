@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/parquet-go/parquet-go"
 
 	"trailctl/ingest/internal/container"

@@ -1,9 +1,9 @@
 package ingest
 
 import (
+	"encoding/json/v2"
 	"io"
 
-	"github.com/go-json-experiment/json"
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"

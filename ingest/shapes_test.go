@@ -1,11 +1,10 @@
 package ingest_test
 
 import (
+	"encoding/json/v2"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/ingest"
 )

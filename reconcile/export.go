@@ -2,12 +2,11 @@ package reconcile
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/ingest"
 	"trailctl/internal/trail"

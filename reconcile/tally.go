@@ -26,12 +26,10 @@ type tally struct {
 
 func newTally(subject Subject, w *witness, all bool, emit func(Finding) error) *tally {
 	return &tally{
-		Summary: Summary{
-			Subject: subject, CheckedAt: time.Now().UTC().Truncate(time.Second),
-			Registry: w.Registry, Rehearsal: registry.IsFile(w.Registry),
-			Pinned: w.pinned != "", TrustBefore: w.Before.UTC(), Signer: w.signers(),
-			MaxLag: Seconds(w.MaxLag / time.Second), Timeline: Timeline{Width: 1},
-		},
+		Subject: subject, CheckedAt: time.Now().UTC().Truncate(time.Second),
+		Registry: w.Registry, Rehearsal: registry.IsFile(w.Registry),
+		Pinned: w.pinned != "", TrustBefore: w.Before.UTC(), Signer: w.signers(),
+		MaxLag: Seconds(w.MaxLag / time.Second), Timeline: Timeline{Width: 1},
 		unanchored: w.pinned == "" && w.Before.IsZero() && !registry.IsFile(w.Registry),
 		all:        all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
 	}

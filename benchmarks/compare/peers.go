@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/rand"
 	_ "embed"
+	"encoding/json/v2"
 	"fmt"
 	"io/fs"
 	"math/big"
@@ -13,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	iden3 "github.com/iden3/go-iden3-crypto/poseidon"
 
 	"trailctl/benchmarks/workload"

@@ -2,10 +2,9 @@ package workload
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const csvHeader = `"_time",host,index,source,sourcetype,"_raw"` + "\n"

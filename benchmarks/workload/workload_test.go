@@ -2,13 +2,13 @@ package workload_test
 
 import (
 	"encoding/csv"
+	"encoding/json/jsontext"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/zstd"
 	"github.com/tidwall/gjson"
 

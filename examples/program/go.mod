@@ -1,3 +1,3 @@
 module program
 
-go 1.26.8
+go 1.27.5

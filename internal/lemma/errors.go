@@ -2,13 +2,12 @@ package lemma
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/internal/terminal"
 )

@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"trailctl/seal"
@@ -115,10 +116,8 @@ func (r Request) add(s *Set, path string) (*File, error) {
 			return nil, fmt.Errorf("writing to %s would change the input %s; choose another name or folder", f, input)
 		}
 	}
-	for _, other := range s.all {
-		if f.sameAs(other) {
-			return nil, fmt.Errorf("two outputs go to %s; give each its own file", f)
-		}
+	if slices.ContainsFunc(s.all, f.sameAs) {
+		return nil, fmt.Errorf("two outputs go to %s; give each its own file", f)
 	}
 	if f.holdsKey() {
 		return nil, fmt.Errorf("%s holds a private key, which is never replaced; choose another name", f)

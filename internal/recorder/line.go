@@ -1,12 +1,12 @@
 package recorder
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"trailctl/ingest"

@@ -4,12 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/internal/lemma"
 	"trailctl/seal"

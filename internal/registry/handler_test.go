@@ -1,12 +1,11 @@
 package registry_test
 
 import (
+	"encoding/json/v2"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/commit"
 	"trailctl/internal/lemma"

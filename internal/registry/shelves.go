@@ -3,14 +3,14 @@ package registry
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"go.etcd.io/bbolt"
 
 	"trailctl/internal/lemma"

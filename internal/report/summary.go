@@ -2,10 +2,9 @@ package report
 
 import (
 	"encoding/hex"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/ingest"
 	"trailctl/internal/output"

@@ -39,7 +39,7 @@ func widthOf(stream *os.File) int {
 }
 
 func newText(w io.Writer, p palette, width int, all bool) *text {
-	return &text{w: w, palette: p, width: width, listing: listing{all: all, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}}
+	return &text{w: w, palette: p, width: width, all: all, listed: map[reconcile.Verdict]int{}, omitted: map[reconcile.Verdict]int64{}}
 }
 
 // Brief writes the conclusion and its basis without the findings, for when those went elsewhere.

@@ -5,10 +5,9 @@ package trail
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"encoding/json/v2"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/commit"
 	"trailctl/ingest"

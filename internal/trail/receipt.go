@@ -1,10 +1,9 @@
 package trail
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/commit"
 	"trailctl/ingest"

@@ -3,6 +3,7 @@ package vault
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"trailctl/ingest"
 	"trailctl/internal/trail"

@@ -1,12 +1,12 @@
 package vault
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 
-	"github.com/go-json-experiment/json"
 	"github.com/gofrs/flock"
 )
 

@@ -172,7 +172,7 @@ func (t *table) isWhole(line []byte) bool {
 // recordEnd finds the end of a record that has line breaks inside quotes.
 func recordEnd(b []byte, comma byte, atEnd bool) (int, ending) {
 	quoted := false
-	for i := 0; i < len(b); i++ {
+	for i := range b {
 		switch {
 		case b[i] == '\n' && !quoted:
 			return i + 1, closed

@@ -3,11 +3,10 @@ package jsontree
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json/jsontext"
 	"slices"
 	"strconv"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A member is an object's child while the keys are being sorted.

@@ -2,11 +2,10 @@ package jsontree_test
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"trailctl/ingest/internal/jsontree"
 )
