@@ -124,21 +124,66 @@ function signerOf({ statement, root, signature }) {
   return hex(keccak_256(publicKey).subarray(-20));
 }
 
-async function check(line) {
-  let receipt = parse(line);
-  if (receipt.sealedReceipt) receipt = parse(unseal(Buffer.from(receipt.sealedReceipt, "base64")));
-  const { record, events, proof } = receipt, { checkpoint } = proof, { statement } = checkpoint;
+const labels = ["ts", "server", "tool", "actor", "outcome"];
+const fields = [...labels, "subject", "events", "rest"];
+const lists = { call: ["count", "callsRoot"], event: ["eventCount", "eventsRoot"], version: ["versionCount", "versionsRoot"] };
+const only = (object, names) => Object.keys(object).every((name) => names.includes(name));
 
-  const members = ["ts", "server", "tool", "actor", "argsHash", "outcome", "eventHash"];
-  need(hasExactly(record, members) || hasExactly(record, [...members, "resultHash"]), "step 1: not the members of a record");
-  need(commitsTo(record, receipt), "step 2: the record does not give the root");
+// Checks a whole record against the root and the docHash, and returns those two as bytes.
+function checkWhole(receipt) {
+  const members = [...labels, "argsHash", "eventHash"];
+  need(hasExactly(receipt.record, members) || hasExactly(receipt.record, [...members, "resultHash"]), "step 1: not the members of a record");
+  need(commitsTo(receipt.record, receipt), "step 2: the record does not give the root");
   const sealed = Buffer.from(receipt.ciphertext, "base64");
   need(sealed.toString("base64") === receipt.ciphertext, "step 3: the ciphertext is not base64");
   need(hex(hash("sha3-256", sealed)) === receipt.docHash && cid(sealed) === receipt.cid, "step 3: the ciphertext does not give docHash and cid");
-  const leaf = hash("sha256", "\x00", rootBytes(receipt.root), unhex(receipt.docHash, 32));
-  need(hex(treeRoot(leaf, proof.index, statement.count, proof.path)) === statement.callsRoot, "step 4: the path does not give callsRoot");
-  const stated = ["format", "trail", "number", "previous", "count", "callsRoot", "manifestHash", "earlierFrom", "earlierTo"];
-  need(hasExactly(statement, stated) && statement.format === 1 && commitsTo(statement, checkpoint), "step 5: the statement does not give the checkpoint's root");
+  return [rootBytes(receipt.root), unhex(receipt.docHash, 32)];
+}
+
+const wholeMembers = ["docHash", "cid", "root", "randomness", "ciphertext"];
+
+function format1Leaf(receipt) {
+  need(only(receipt, [...wholeMembers, "record", "proof", "events"]), "step 1: a member that nothing vouches for");
+  return hash("sha256", "\x00", ...checkWhole(receipt));
+}
+
+function format2Leaf(receipt) {
+  const { kind, record, salts, digests } = receipt, shows = (field) => Object.hasOwn(salts, field);
+  const members = ["kind", "record", "salts", "digests", "proof"];
+  if (shows("subject")) members.push("subject");
+  if (shows("events")) members.push("events");
+  if (shows("rest")) members.push(...wholeMembers, "details");
+  need(only(receipt, members) && only(salts, fields), "step 1: a member that nothing vouches for");
+  need(Object.hasOwn(lists, kind) && hasExactly(digests, fields), "step 1: not a kind and eight digests");
+  const shown = [...labels.filter(shows), ...(shows("events") ? ["eventHash", "resultHash"] : [])];
+  need(shows("rest") || hasExactly(record, shown), "step 1: not the members that the salts name");
+  const whole = shows("rest") && checkWhole(receipt);
+
+  function bytesOf(field) {
+    if (field === "events") return [record.eventHash, record.resultHash].map((h) => (h == null ? Buffer.alloc(32) : unhex(h, 32)));
+    if (field === "rest") return [...whole, unhex(receipt.details, 32)];
+    const value = field === "subject" ? receipt.subject : record[field];
+    need(value === null || (typeof value === "string" && (value !== "" || field === "subject")), `step 1: ${field} is not text`);
+    return [value ?? ""];
+  }
+  for (const field of fields.filter(shows)) {
+    const digest = hash("sha256", unhex(salts[field], 16), ...bytesOf(field));
+    need(hex(digest) === digests[field], field === "rest" ? "step 4: rest does not give its digest" : `step 2: ${field} does not give its digest`);
+  }
+  return hash("sha256", Buffer.from([0, Object.keys(lists).indexOf(kind)]), ...fields.map((field) => unhex(digests[field], 32)));
+}
+
+async function check(line) {
+  let receipt = parse(line);
+  if (receipt.sealedReceipt) receipt = parse(unseal(Buffer.from(receipt.sealedReceipt, "base64")));
+  const { kind = "call", record, events, proof } = receipt, { checkpoint } = proof, { statement } = checkpoint;
+
+  const format = receipt.kind === undefined ? 1 : 2;
+  const leaf = format === 1 ? format1Leaf(receipt) : format2Leaf(receipt), [count, root] = lists[kind];
+  need(hex(treeRoot(leaf, proof.index, statement[count], proof.path)) === statement[root], `step 4: the path does not give ${root}`);
+  const stated = ["format", "trail", "number", "previous", ...lists.call, "manifestHash", "earlierFrom", "earlierTo"];
+  if (format === 2) stated.push(...lists.event, ...lists.version, "order");
+  need(hasExactly(statement, stated) && statement.format === format && commitsTo(statement, checkpoint), "step 5: the statement does not give the checkpoint's root");
 
   const docHash = hex(hash("sha3-256", `trailctl/checkpoint/${statement.trail}/${statement.number}`));
   if (!documents.has(docHash)) documents.set(docHash, lookUp(docHash));
@@ -151,6 +196,7 @@ async function check(line) {
 
   const ts = Date.parse(record.ts), amongEarlier = statement.earlierFrom < ts && ts < statement.earlierTo;
   need(before !== undefined || !(amongEarlier && registered - ts > 48 * 3600_000), "step 10: late; give --trust-before");
+  need(kind !== "version", "step 11: a second version of a registered call, so that call was modified");
 }
 
 let number = 0, passed = 0, failed = 0;

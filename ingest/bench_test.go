@@ -27,7 +27,7 @@ func BenchmarkRead(b *testing.B) {
 				emit := func(ingest.Batch) error { return nil }
 				if name == "to-parquet" {
 					w := ingest.NewParquetWriter(io.Discard, ingest.Options{})
-					emit = func(batch ingest.Batch) error { return w.Write(name, batch.Calls) }
+					emit = func(batch ingest.Batch) error { return w.Write(name, batch) }
 				}
 				if source, err := ingest.Read(b.Context(), input(log), ingest.Options{}, emit); err != nil || source.Calls != calls {
 					b.Fatal(source, err)

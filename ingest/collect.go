@@ -8,25 +8,28 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"trailctl/ingest/internal/container"
+	"trailctl/internal/event"
 )
 
-// A block of halves is paired at once. It must be long enough to show the row order.
+// A block of events is paired at once. It must be long enough to show the row order.
 const (
 	blockBytes  = 2 << 20
 	blockEvents = 8192
 )
 
-// A collector takes chunks in order, pairs their halves, keeps the accounts and emits batches.
+// A collector takes chunks in order, places and pairs their events, keeps the accounts and emits batches.
 type collector struct {
-	in      Input
-	emit    func(Batch) error
-	pairer  *pairer
-	overlap overlap
+	in       Input
+	emit     func(Batch) error
+	pairer   *pairer
+	previews previews
+	lastTime event.Time // of the latest event that had one
 
 	// The latest chunks wait here, so that a short input that fails emits nothing.
-	batch        Batch
-	halves       []*half
-	size, events int
+	chunks []*chunk
+	block  []*item
+	size   int
+	batch  Batch
 
 	source Source
 	notes  container.Notes
@@ -45,25 +48,23 @@ func (c *collector) add(next *chunk) error {
 	if next.err != nil {
 		return fmt.Errorf("%s: %w", container.Place(c.in.Name, next.line), next.err)
 	}
-	if next.files != nil {
-		var repeated int64
-		next.Calls, repeated = c.overlap.drop(next.Calls, next.files)
-		c.source.Repeated += repeated
-	}
-	if len(c.halves) == 0 || c.size+next.size > blockBytes || c.events >= blockEvents {
+	if len(c.block) > 0 && (next.file != c.batch.File || c.size+next.size > blockBytes || len(c.block) >= blockEvents) {
 		if err := c.flush(); err != nil {
 			return err
 		}
-		c.batch = next.Batch
-	} else {
-		c.batch.Calls, c.batch.Skipped = append(c.batch.Calls, next.Calls...), append(c.batch.Skipped, next.Skipped...)
 	}
-	for i := range next.halves {
-		c.halves = append(c.halves, &next.halves[i])
+	c.chunks, c.size, c.batch.File = append(c.chunks, next), c.size+next.size, next.file
+	for i := range next.items {
+		it := &next.items[i]
+		if held, err := c.previews.holds(it); err != nil {
+			return fmt.Errorf("%s: %w", container.Place(c.in.Name, it.Line()), err)
+		} else if held {
+			continue
+		}
+		if c.block = append(c.block, it); !next.saved {
+			c.place(it.First())
+		}
 	}
-	c.size, c.events = c.size+next.size, c.events+int(next.events)
-
-	c.source.Events += next.events
 	c.foreign = c.foreign || next.foreign
 	c.notes.Add(next.notes)
 	c.times.add(next.times)
@@ -78,31 +79,38 @@ func (c *collector) add(next *chunk) error {
 	return nil
 }
 
-func (t *timeTally) add(later timeTally) {
-	if t.first == "" {
-		t.first, t.firstLine = later.first, later.firstLine
+// place gives an event with no time that of the event before it. Those at the
+// start of the input get that of the first event with a time.
+func (c *collector) place(ev *event.Event) {
+	switch {
+	case !ev.Time.Valid && c.lastTime.Valid:
+		ev.Time, ev.TimeOrigin = c.lastTime, event.FromNeighbour
+	case ev.Time.Valid && !c.lastTime.Valid:
+		for _, earlier := range c.block[:len(c.block)-1] {
+			earlier.First().Time, earlier.First().TimeOrigin = ev.Time, event.FromNeighbour
+		}
 	}
-	t.good, t.zoneless, t.bad = t.good+later.good, t.zoneless+later.zoneless, t.bad+later.bad
+	c.lastTime = ev.Time
 }
 
-// pair joins the halves that wait, and puts their calls in place among the others.
+// pair moves the block's entries to the batch, each call where the later of its events stands.
 func (c *collector) pair() {
-	mixed := len(c.batch.Calls) > 0
-	c.pairer.add(&c.batch, c.halves)
-	if mixed && len(c.halves) > 0 {
-		slices.SortStableFunc(c.batch.Calls, func(a, b Call) int {
-			return cmp.Compare(max(a.Request.Line, a.Response.Line), max(b.Request.Line, b.Response.Line))
-		})
+	c.pairer.add(&c.batch, c.block)
+	for _, done := range c.chunks {
+		if done.items != nil {
+			clear(done.items)
+			itemLists.Put(&done.items)
+		}
 	}
-	clear(c.halves)
-	c.halves = c.halves[:0]
+	clear(c.chunks)
+	c.chunks, c.block = c.chunks[:0], c.block[:0]
 }
 
 func (c *collector) flush() error {
 	c.pair()
 	batch := c.batch
-	c.batch, c.size, c.events = Batch{}, 0, 0
-	if len(batch.Calls)+len(batch.Skipped) == 0 {
+	c.batch, c.size = Batch{File: batch.File}, 0
+	if len(batch.Calls)+len(batch.Others) == 0 {
 		return nil
 	}
 	c.count(batch)
@@ -112,24 +120,29 @@ func (c *collector) flush() error {
 func (c *collector) count(batch Batch) {
 	s := &c.source
 	s.Calls += int64(len(batch.Calls))
-	s.Skipped += int64(len(batch.Skipped))
-	c.sample.add(batch.Skipped)
 	for i := range batch.Calls {
 		call := &batch.Calls[i]
 		s.Dropped += int64(call.Dropped)
-		if call.Request.Raw != nil && call.Response.Raw != nil {
+		if call.Response.Exists() {
 			s.Paired++
 		}
 		if call.Record.Outcome == Unreadable {
 			s.Unreadable++
 		}
+		if !call.Record.Time.Valid {
+			s.Untimed++
+		}
 		c.recognised = c.recognised || call.Record.Outcome != Unreadable || call.Record.Tool != ""
-		for _, e := range [...]*Event{&call.Request, &call.Response} {
-			if e.Raw != nil && !e.Time.Valid {
-				s.Untimed++
-			}
+	}
+	for i := range batch.Others {
+		if other := &batch.Others[i]; other.Skipped {
+			s.Skipped++
+		} else {
+			s.Others, c.recognised = s.Others+1, c.recognised || other.Role == event.LoneResponse
 		}
 	}
+	c.sample.add(batch.Others)
+	s.Events = s.Calls + s.Paired + s.Others + s.Skipped
 }
 
 // finish emits what is left. Stored and notes are the splitter's part of the account.
@@ -139,6 +152,7 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	if t := c.times; t.first != "" && (t.good == 0 || t.zoneless >= t.good) {
 		return Source{}, fmt.Errorf("%s: %s", container.Place(c.in.Name, t.firstLine), t.first)
 	}
+	c.block = append(c.block, c.previews.unrepeated()...)
 	c.pair()
 	for c.pairer.finish(); len(c.pairer.waiting) > 0; {
 		before := c.pairer.size
@@ -160,8 +174,8 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
-	if idle := c.in.MayBeIdle && !c.foreign; !c.recognised && !idle && s.Skipped > 0 {
-		s.Shapes = nil
+	if !c.recognised && s.Others+s.Skipped > 0 {
+		s.Shapes, s.Idle = nil, !c.foreign
 		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns))
 	}
 	return s, nil

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
 // awkward has what each container must escape, and what a careless reader would change.
@@ -221,8 +222,8 @@ func TestTheContainerFillsOnlyWhatTheEventLacks(t *testing.T) {
 	const later = "2026-08-27T00:00:00.000Z"
 	got := read(t, lines(splunkRow(plain("t"), later), splunkRow(`{"tool":"t"}`, later)))
 	same(t, got.brief(), []string{noon + "|s|t|a|ok", later + "|src|t||unknown"})
-	same(t, []bool{got.calls[0].Request.Borrowed, got.calls[1].Request.Borrowed}, []bool{false, true})
-	same(t, []ingest.Origins{got.calls[0].Origins, got.calls[1].Origins}, []ingest.Origins{{}, {Server: ingest.FromContainer}})
+	same(t, []bool{got.calls[0].Request.TimeOrigin == event.FromContainer, got.calls[1].Request.TimeOrigin == event.FromContainer}, []bool{false, true})
+	same(t, []event.Origins{got.calls[0].Origins, got.calls[1].Origins}, []event.Origins{{}, {Server: event.FromContainer}})
 }
 
 func TestWhatSplunkSaysOfItsExport(t *testing.T) {
@@ -242,7 +243,7 @@ func TestWhatSplunkSaysOfItsExport(t *testing.T) {
 		"after results":    {`{"results":[{"_raw":` + quote(plain("t")) + `}],"messages":[{"type":"ERROR","text":"late"}]}`, 1, "late", ""},
 		"later page":       {`{"init_offset":100,"results":[]}`, 0, "", "starts at row 100"},
 		"default page":     {`{"results":[` + strings.Repeat(`{"tool":"t"},`, 99) + `{"tool":"t"}]}`, 100, "", "exactly 100 rows"},
-		"only previews":    {strings.Replace(row, "false", "true", 1), 0, "1 preview rows and no final rows", ""},
+		"only previews":    {strings.Replace(row, "false", "true", 1), 1, "1 preview rows and no final rows", ""},
 		"no lastrow":       {strings.Replace(row, "false", `false,"offset":0`, 1), 1, "", "no row is marked lastrow"},
 		"damaged row":      {lines(row[:60], row), 2, "line 1: a row of the export is damaged", "unreadable"},
 		"XML failure":      {`<results preview='0'/><response><messages><msg type="FATAL">no &amp; never</msg></messages></response>`, 0, "no & never", ""},

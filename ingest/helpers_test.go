@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json/jsontext"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,8 +17,8 @@ import (
 
 type result struct {
 	ingest.Source
-	calls   []ingest.Call
-	skipped []ingest.Event
+	calls  []ingest.Call
+	others []ingest.Call
 }
 
 func input(text string) ingest.Input {
@@ -28,16 +29,16 @@ func input(text string) ingest.Input {
 func tryRead(t testing.TB, in ingest.Input, opts ingest.Options) (r result, err error) {
 	t.Helper()
 	r.Source, err = ingest.Read(t.Context(), in, opts, func(b ingest.Batch) error {
-		r.calls, r.skipped = append(r.calls, b.Calls...), append(r.skipped, b.Skipped...)
+		r.calls, r.others = append(r.calls, b.Calls...), append(r.others, b.Others...)
 		return nil
 	})
 	if err != nil {
 		return r, err
 	}
-	if r.Events != r.Calls+r.Paired+r.Skipped+r.Repeated || r.Calls != int64(len(r.calls)) || r.Skipped != int64(len(r.skipped)) {
+	if r.Events != r.Calls+r.Paired+r.Others+r.Skipped || r.Calls != int64(len(r.calls)) || r.Others+r.Skipped != int64(len(r.others)) {
 		t.Fatalf("the counts do not add up: %+v", r.Source)
 	}
-	for _, c := range r.calls {
+	for _, c := range slices.Concat(r.calls, r.others) {
 		if c.Record.EventHash != hashOf(c.Request.Raw) || c.Record.ResultHash != hashOf(c.Response.Raw) || c.Request.Raw == nil && c.Response.Raw == nil {
 			t.Fatalf("the hashes are not those of the events: %+v", c)
 		}

@@ -18,14 +18,11 @@ type Input struct {
 	// Reader, if set, is read in place of the named file. Read does not close it.
 	Reader io.Reader
 
-	// Earlier lists what earlier runs read. Where the input begins with one of
-	// these, the events within the longest are marked Reread. To find out, Read
-	// may keep the start of a stream in a private temporary file.
-	Earlier []Prefix
+	// Alternatives are other options to place each event by. An event's first Readings are theirs, in order.
+	Alternatives []Options
 
-	// MayBeIdle says that this log has given calls before. If it now has only
-	// other MCP traffic, such as pings, it is idle and not Unrecognised.
-	MayBeIdle bool
+	// Content, if set, is given the input as it is read, decompressed and in UTF-8.
+	Content io.Writer
 
 	// Progress, if set, is told how many of the Size bytes have been read. It is
 	// called by the goroutine that called Read.

@@ -2,8 +2,8 @@ package ingest
 
 import (
 	"trailctl/ingest/internal/container"
-	"trailctl/ingest/internal/jsontree"
 	"trailctl/ingest/internal/shape"
+	"trailctl/internal/jsontree"
 )
 
 // Input past these limits is an error that names the limit.

@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"hash/maphash"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
+	"sync"
 
 	"trailctl/ingest/internal/container"
-	"trailctl/ingest/internal/instant"
-	"trailctl/ingest/internal/jsontree"
 	"trailctl/ingest/internal/shape"
+	"trailctl/internal/event"
+	"trailctl/internal/jsontree"
 )
 
 var errTooManyCalls = fmt.Errorf("it holds more than the limit of %d calls", MaxCallsPerEvent)
@@ -22,65 +23,63 @@ const maxChunkEvents = 4096
 
 // A chunk is what a stretch of the input gave.
 type chunk struct {
-	Batch
-	halves []half
-	size   int   // of the text that its events point into
-	read   int64 // how much of the stored input had been read
-	err    error // a limit that was passed at line
-	line   int64
+	items []item
+	size  int   // of the text that its events point into
+	read  int64 // how much of the stored input had been read
+	err   error // a limit that was passed at line
+	line  int64
+
+	saved bool   // it comes from Parquet, where events are paired and placed already
+	file  string // that it first came from, in Parquet made from several
 
 	notes   container.Notes
 	shapes  []string
-	events  int64
-	foreign bool // some skipped event is no request or response
+	foreign bool // some other event is no request or response
 	times   timeTally
-	files   []string // for Parquet, the file that each call first came from
 }
 
-// A timeTally counts how the times of calls were read.
-type timeTally struct {
-	good, zoneless, bad int64
-	first               string // the first failure
-	firstLine           int64
+// An item is what one event is by itself, or one of the calls in it.
+type item struct {
+	event.Entry
+	preview bool
+	half
 }
 
-// A mapper turns events into calls and halves of calls. It serves one goroutine.
+var itemLists = sync.Pool{New: func() any { return new([]item) }}
+
+// A mapper turns events into items. It serves one goroutine.
 type mapper struct {
-	*rules
-	seed    maphash.Seed
-	opener  container.Opener
-	matcher *shape.Matcher
-	hasher  hasher
-	names   map[string]string // so that a name that recurs is one string
+	labeller
+	alternatives []labeller
+	seed         maphash.Seed
+	opener       container.Opener
+	hasher       event.Hasher
+	statements   []container.Statement
+	layers       []event.Layer // room for contexts, which share allocations
 
-	out       *chunk
-	send      func(*chunk) error
-	reread    bool
-	paired    bool // the last chunk was mostly halves, so the next will be
-	eventHash Hash // of the current event, once it is needed
+	out    *chunk
+	send   func(*chunk) error
+	offset int64 // of the piece in hand
 }
 
 func newMapper(r *rules, seed maphash.Seed) *mapper {
-	m := &mapper{rules: r, seed: seed, matcher: r.shapes.NewMatcher(), names: map[string]string{}}
+	names := names{}
+	m := &mapper{labeller: newLabeller(r, names), seed: seed}
+	for _, other := range r.alternatives {
+		m.alternatives = append(m.alternatives, newLabeller(other, names))
+	}
 	m.opener.Visit = m.visit
 	return m
 }
 
-// pieces maps a chunk. The events that start before the offset reread were read by an earlier run.
-func (m *mapper) pieces(pieces []container.Piece, reread int64) {
-	if m.paired {
-		m.out.halves = make([]half, 0, len(pieces))
-	} else {
-		m.out.Calls = make([]Call, 0, len(pieces))
-	}
+func (m *mapper) pieces(pieces []container.Piece) {
 	for _, p := range pieces {
-		m.reread = p.Offset < reread
+		m.offset = p.Offset
 		if m.opener.Open(p); m.opener.Err != nil {
 			m.out.err, m.out.line = m.opener.Err, p.Line
 			break
 		}
 	}
-	m.paired = len(m.out.halves) > len(m.out.Calls)
 }
 
 // flush hands over the chunk so far.
@@ -90,43 +89,29 @@ func (m *mapper) flush() {
 	m.opener.Err = cmp.Or(m.opener.Err, m.send(out))
 }
 
-func (m *mapper) match(e *container.Entry) (matches []shape.Match, unreadable error) {
-	m.eventHash = Hash{}
-	if e.JSON.Exists() {
-		matches = m.matcher.JSON(e.JSON)
-	} else {
-		matches, unreadable = m.matcher.Line(e.Raw)
+// newItem returns an empty item at the end of the chunk. It is valid until the next.
+func (m *mapper) newItem() *item {
+	if m.out.items == nil {
+		m.out.items = (*itemLists.Get().(*[]item))[:0]
 	}
-	unreadable = cmp.Or(e.Err, unreadable)
-	if len(matches) > MaxCallsPerEvent {
-		unreadable = errTooManyCalls
-	}
-	return matches, unreadable
+	m.out.items = append(m.out.items, item{})
+	return &m.out.items[len(m.out.items)-1]
 }
 
 func (m *mapper) visit(e *container.Entry) bool {
-	if m.out.events >= maxChunkEvents { // one piece can hold millions
+	if len(m.out.items) >= maxChunkEvents { // one piece can hold millions
 		m.flush()
 	}
 	matches, unreadable := m.match(e)
-	switch {
-	case unreadable != nil:
-		m.out.events++
-		m.out.Calls = append(m.out.Calls, m.unreadable(e, matches, unreadable))
-		return true
-	case len(matches) == 0 && e.Tentative:
+	if len(matches) == 0 && unreadable == nil && e.Tentative {
 		return false
-	case len(matches) == 0:
-		m.skip(e, m.matcher.Unknown(e.JSON))
 	}
-	for _, found := range matches {
-		if !found.Role.MayBeCall() {
-			m.skip(e, found)
-			continue
-		}
-		m.out.events++
-		if call := m.call(e, found); found.Role == shape.Call || !m.await(e, found, &call) {
-			m.out.Calls = append(m.out.Calls, call)
+	ev := m.event(e)
+	for part := range max(1, len(matches)) {
+		it := m.newItem()
+		it.Request, it.preview = ev, e.Preview
+		if m.label(it, e, matches, part, unreadable); unreadable != nil {
+			break
 		}
 	}
 	if len(matches) > 0 && m.matcher.Conflict() {
@@ -135,225 +120,153 @@ func (m *mapper) visit(e *container.Entry) bool {
 	return true
 }
 
-func (m *mapper) skip(e *container.Entry, found shape.Match) {
-	event, _ := m.event(e, found)
-	m.out.events++
-	m.out.Skipped = append(m.out.Skipped, event)
-	if found.Role != shape.Skip && !found.Role.MayBeCall() {
-		event.Raw = nil
-		m.await(e, found, &Call{Request: event})
-	} else {
-		m.out.foreign = true
-	}
-}
-
-// event reads an event's time. The error is set if it has a time and none could be read.
-func (m *mapper) event(e *container.Entry, found shape.Match) (event Event, failure error) {
-	event = Event{Raw: e.Raw, Line: e.Line, Reread: m.reread, Part: found.Part}
-	for _, event.Borrowed = range [...]bool{false, true} {
-		var text []byte
-		if event.Borrowed {
-			text = borrow(e, found, shape.Time)
-		} else {
-			text = found.Text(shape.Time)
-		}
-		if text == nil {
-			continue
-		}
-		millis, err := instant.Parse(text, m.zone)
-		if err == nil {
-			event.Time = Time{Millis: millis, Valid: true}
-			return event, nil
-		}
-		failure = cmp.Or(failure, error(&timeError{text, err}))
-	}
-	event.Borrowed = false
-	return event, failure
-}
-
-type timeError struct {
-	text  []byte
-	cause error
-}
-
-func (e *timeError) Unwrap() error { return e.cause }
-
-func (e *timeError) Error() string {
-	advice := "correct it, or name another field with --map ts=PATH"
+// event returns what no option changes: the text, its hash and its context.
+func (m *mapper) event(e *container.Entry) event.Event {
+	ev := event.Event{Raw: e.Raw, CutHash: event.CutHashOf(e.Raw), Line: e.Line, Offset: m.offset}
 	switch {
-	case errors.Is(e.cause, instant.ErrNeedsZone):
-		advice = "name the log's zone with --timezone, such as --timezone Europe/Berlin or --timezone UTC"
-	case errors.Is(e.cause, instant.ErrAmbiguous), errors.Is(e.cause, instant.ErrRounded):
-		advice = "export it again with times written like 2026-08-26T04:12:07Z"
+	case !e.JSON.Exists():
+		ev.Hash = m.hasher.Text(e.Raw)
+	case e.Err != nil:
+		ev.Hash = event.HashBytes(e.Raw)
+	default:
+		ev.Hash = m.hasher.Value(e.JSON, e.Raw)
 	}
-	return fmt.Sprintf("the time %.48q %v; %s", e.text, e.cause, advice)
-}
-
-func borrow(e *container.Entry, found shape.Match, f shape.Field) []byte {
-	for _, name := range found.Borrow[f] {
-		if text := e.Around.Get(name); text != nil {
-			return text
+	m.statements = e.Around.AppendStatements(m.statements[:0])
+	if len(m.statements) > cap(m.layers)-len(m.layers) {
+		m.layers = make([]event.Layer, 0, 256)
+	}
+	start := len(m.layers)
+	for _, s := range m.statements {
+		layer := event.Layer{Transport: s.Transport, Host: m.names.of(s.Host), Source: m.names.of(s.Source)}
+		if layer.Time, layer.Clock = m.contextTime(s.Time); layer != (event.Layer{Transport: s.Transport}) {
+			m.layers = append(m.layers, layer)
 		}
 	}
-	return nil
+	if len(m.layers) > start {
+		ev.Context = slices.Clip(m.layers[start:])
+	}
+	return ev
 }
 
-// call makes the call that e would be by itself.
-func (m *mapper) call(e *container.Entry, found shape.Match) (c Call) {
+// label says what an item is, by one of its event's matches or by none.
+func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part int, unreadable error) {
+	found, role := m.matcher.Unknown(), shape.Other
+	if part < len(matches) {
+		found, role = matches[part], matches[part].Role
+	}
+	ev, r := &it.Request, &it.Record
+	failure := m.identify(&it.Entry, e, found)
+	ev.Part, ev.Readings = int16(part), append(m.readings(e, part), ev.Readings...)
+	if unreadable == nil && !role.MayBeCall() {
+		it.Kind, it.Skipped, it.Method = event.Other, role == shape.Skip, m.names.of(found.Text(shape.Method))
+		m.out.foreign = m.out.foreign || role == shape.Skip || role == shape.Other
+		m.await(it, found, role)
+		return
+	}
+	m.out.times.count(ev, failure, &m.opener.Notes)
+	r.Tool = cmp.Or(m.names.of(found.Text(shape.Tool)), clip(found.Constant[shape.Tool]), clip(m.constants[shape.Tool]))
+	if unreadable != nil {
+		r.Outcome = Unreadable
+		m.remark(e.Line, unreadable)
+		return
+	}
 	if !slices.Contains(m.out.shapes, found.Name) {
 		m.out.shapes = append(m.out.shapes, found.Name)
 	}
-	m.identify(&c, e, found)
+	m.describe(&it.Entry, found)
+	m.await(it, found, role)
+}
+
+// readings returns where each alternative set of options places an event.
+func (m *mapper) readings(e *container.Entry, part int) (all []event.Reading) {
+	for i := range m.alternatives {
+		other := &m.alternatives[i]
+		matches, _ := other.match(e)
+		found := other.matcher.Unknown()
+		if len(matches) > 0 {
+			found = matches[min(part, len(matches)-1)]
+		}
+		var entry event.Entry
+		_ = other.identify(&entry, e, found) // a time that cannot be read places nothing
+		all = append(all, event.Reading{Time: entry.Request.Time, TimeOrigin: entry.Request.TimeOrigin, Server: entry.Record.Server})
+	}
+	return all
+}
+
+// describe fills in a call's outcome and arguments, or makes a lone response of it.
+func (m *mapper) describe(c *event.Entry, found shape.Match) {
 	r := &c.Record
 	r.Outcome = Outcome(cmp.Or(found.Outcome(), found.Constant[shape.Outcome], m.constants[shape.Outcome], string(Unknown)))
 	switch found.Role {
 	case shape.Response, shape.AnyResponse:
-		c.Doubtful = found.Role == shape.AnyResponse
-		return c.asResponse()
+		asResponse(c)
+		return
 	case shape.Request:
 		// A gateway may log the response in the request's own event.
 		r.Outcome = Outcome(cmp.Or(found.Outcome(), string(Unknown)))
 	}
-	if r.ArgsHash = clip(found.Text(shape.ArgsHash)); r.ArgsHash == "" {
-		if args := found.Value(shape.Args); args.Exists() {
-			r.ArgsHash = m.hasher.value(args, args.Raw()).String()
-		}
+	args := found.Value(shape.Args)
+	switch own, callers := found.Stated(shape.ArgsHash); {
+	case args.Exists() && (own == nil || callers):
+		r.ArgsHash = m.hasher.Value(args, args.Raw()).String()
+	case looksLikeHash().Match(own):
+		r.ArgsHash = string(own)
+	case own != nil: // it may be the arguments themselves
+		r.ArgsHash = m.hasher.Text(own).String()
 	}
 	if text := found.Text(shape.Dropped); text != nil {
 		n, _ := strconv.ParseUint(string(text), 10, 32) // out of range gives the largest
 		c.Dropped = uint32(n)
-		r.Tool, r.Actor, c.Origins.Actor = "", "", FromEvent
+		r.Tool, r.Actor, c.Origins.Actor = "", "", event.FromEvent
 	}
-	return c
 }
 
-// identify fills in what even an unreadable event can say: when, where, what and who.
-func (m *mapper) identify(c *Call, e *container.Entry, found shape.Match) {
-	var failure error
-	c.Request, failure = m.event(e, found)
-	m.tallyTime(c.Request, failure)
-	c.ID = clip(found.Text(shape.ID))
-	c.Stream = Stream{m.intern(e.Around.Get("host")), m.intern(e.Around.Get("source"))}
-	r := &c.Record
-	r.Time = c.Request.Time
-	r.Server, c.Origins.Server = m.name(e, found, shape.Server)
-	r.Actor, c.Origins.Actor = m.name(e, found, shape.Actor)
-	r.Tool = cmp.Or(m.intern(found.Text(shape.Tool)), clip(found.Constant[shape.Tool]), clip(m.constants[shape.Tool]))
-	switch {
-	case !m.eventHash.IsZero():
-	case !e.JSON.Exists():
-		m.eventHash = m.hasher.text(e.Raw)
-	case e.Err != nil:
-		m.eventHash = hashBytes(e.Raw)
-	default:
-		m.eventHash = m.hasher.value(e.JSON, e.Raw)
-	}
-	r.EventHash = m.eventHash
+// asResponse turns the entry of one event into a lone response.
+func asResponse(c *event.Entry) {
+	c.Response, c.Record.ResultHash = c.Request, c.Record.EventHash
+	*c = c.Only(event.Response)
 }
 
-func (m *mapper) tallyTime(event Event, failure error) {
-	t := &m.out.times
-	if failure == nil {
-		if event.Time.Valid {
-			t.good++
-		}
-		return
-	}
-	if t.bad+t.zoneless == 0 {
-		t.first, t.firstLine = failure.Error(), event.Line
-	}
-	if errors.Is(failure, instant.ErrNeedsZone) {
-		t.zoneless++
-	} else {
-		t.bad++
-	}
-	m.opener.Notes.Incomplete.Addf(event.Line, "a call is kept with no time, because %v", failure)
-}
+// A hash has the hex digits of 128 bits or more, or is base64 behind the name of its algorithm.
+var looksLikeHash = sync.OnceValue(func() *regexp.Regexp {
+	const algorithm = `(?:hmac-?)?(?:md5|sha-?[0-9-]{1,6}|blake[23][a-z0-9-]{0,5})[:=-]`
+	return regexp.MustCompile(`^(?i:(?:0x|` + algorithm + `)?[0-9a-f]{32,128}|` + algorithm + `[a-z0-9+/_-]{22,86}={0,2})$`)
+})
 
-// name returns the server or the actor: the event's own, else the options', else the container's.
-func (m *mapper) name(e *container.Entry, found shape.Match, f shape.Field) (string, Origin) {
-	if text := found.Text(f); text != nil {
-		return m.intern(text), FromEvent
-	}
-	if constant := cmp.Or(found.Constant[f], m.constants[f]); constant != "" {
-		return clip(constant), FromOptions
-	}
-	if text := borrow(e, found, f); text != nil {
-		return m.intern(text), FromContainer
-	}
-	return "", FromEvent
-}
-
-func (m *mapper) unreadable(e *container.Entry, matches []shape.Match, cause error) (c Call) {
-	if len(matches) > 0 {
-		m.identify(&c, e, matches[0])
-	} else {
-		m.identify(&c, e, m.matcher.Unknown(e.JSON))
-	}
-	c.Record.Outcome = Unreadable
+func (m *mapper) remark(line int64, unreadable error) {
 	remarks := &m.opener.Notes.Warnings
-	if errors.Is(cause, jsontree.ErrTooDeep) || errors.Is(cause, jsontree.ErrTooMany) || errors.Is(cause, errTooManyCalls) {
+	if errors.Is(unreadable, jsontree.ErrTooDeep) || errors.Is(unreadable, jsontree.ErrTooMany) || errors.Is(unreadable, errTooManyCalls) {
 		remarks = &m.opener.Notes.Incomplete
 	}
-	remarks.Addf(e.Line, "an event is kept as unreadable, because %v", cause)
-	return c
+	remarks.Addf(line, "an event is kept as unreadable, because %v", unreadable)
 }
 
-// await sets c aside until its other half comes. It reports false if c has no id to be found by.
-func (m *mapper) await(e *container.Entry, found shape.Match, c *Call) bool {
+// await marks an item as half of an exchange, if it has an id to be found by.
+func (m *mapper) await(it *item, found shape.Match, role shape.Role) {
 	id := found.Value(shape.ID)
-	if !id.Exists() || found.Role == shape.Request && c.Record.Outcome != Unknown {
-		return false
+	// A caller must not be able to say how its own call ended.
+	answered := role == shape.Request && it.Record.Outcome != Unknown && !found.IsCallers()
+	if !id.Exists() || answered || role == shape.Call || role == shape.Skip || role == shape.Other {
+		return
 	}
 	var server []byte
 	if found.PairsByServer {
 		server = found.Text(shape.Server)
 	}
-	var h maphash.Hash
-	h.SetSeed(m.seed)
-	for _, part := range [...][]byte{server, found.Text(shape.Session), e.Around.Get("host"), e.Around.Get("source")} {
-		_, _ = h.Write(part) // a hash does not fail
-		_ = h.WriteByte(0)
+	if session := found.Text(shape.Session); len(server)+len(session) > 0 {
+		sum := fnv.New64a()
+		_, _ = sum.Write(event.AppendText(event.AppendText(nil, server), session)) // a hash does not fail
+		it.Session = sum.Sum64()
 	}
-	stream := h.Sum64()
-	_ = h.WriteByte(byte(id.Kind())) // 1 is not "1"
-	_, _ = h.Write(id.Text())
-	m.out.halves = append(m.out.halves, half{
-		call: *c, role: found.Role, stream: stream, key: h.Sum64(),
-		greeting: m.intern(found.Text(shape.Greeting)),
-	})
-	return true
-}
-
-func (m *mapper) intern(text []byte) string {
-	const maxNames = 4096
-	if len(text) == 0 {
-		return ""
+	type exchange struct {
+		stream uint64
+		kind   jsontree.Kind // 1 is not "1"
+		id     uint64
 	}
-	name, ok := m.names[string(text)]
-	if !ok {
-		if len(m.names) == maxNames {
-			clear(m.names)
-		}
-		if name = clip(text); len(name) == len(text) {
-			m.names[name] = name
-		}
+	it.half = half{pairs: true, role: role, greeting: m.names.of(found.Text(shape.Greeting))}
+	it.stream = maphash.Comparable(m.seed, it.Stream) ^ it.Session
+	it.key = maphash.Comparable(m.seed, exchange{it.stream, id.Kind(), maphash.Bytes(m.seed, id.Text())})
+	if it.isRequest() {
+		it.Role = event.Unanswered
 	}
-	return name
-}
-
-// clip makes text fit for a record: valid UTF-8, of at most MaxFieldSize bytes.
-func clip[T string | []byte](text T) string {
-	s := string(text[:min(len(text), MaxFieldSize+utf8.UTFMax)])
-	if !utf8.ValidString(s) {
-		s = strings.ToValidUTF8(s, "\uFFFD")
-	}
-	if len(s) <= MaxFieldSize {
-		return s
-	}
-	end := MaxFieldSize
-	for !utf8.RuneStart(s[end]) {
-		end--
-	}
-	return s[:end]
 }

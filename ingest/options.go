@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"trailctl/ingest/internal/instant"
 	"trailctl/ingest/internal/shape"
+	"trailctl/internal/instant"
 )
 
 // Options say how to read a log that is not recognised as it is. The zero
@@ -67,9 +67,22 @@ func (o Options) Over(earlier Options) Options {
 	}
 }
 
-// Narrows reports whether o can skip events that are calls under the earlier options.
+// Narrows reports whether o can take for no calls what are calls under the earlier options.
 func (o Options) Narrows(earlier Options) bool {
-	return slices.ContainsFunc(o.Shapes, func(file string) bool { return !slices.Contains(earlier.Shapes, file) && shape.Excludes(file) })
+	return slices.ContainsFunc(o.Shapes, func(file string) bool { return !slices.Contains(earlier.Shapes, file) && shape.Demotes(file) })
+}
+
+// Skips names the shapes that leave events out.
+func (o Options) Skips() (names []string) {
+	for _, file := range o.Shapes {
+		names = append(names, shape.Skips(file)...)
+	}
+	return names
+}
+
+// Equal reports whether two sets of options make the same choices.
+func (o Options) Equal(other Options) bool {
+	return slices.Equal(o.Map, other.Map) && slices.Equal(o.Set, other.Set) && o.Timezone == other.Timezone && slices.Equal(o.Shapes, other.Shapes)
 }
 
 func firstOfEach[T any, K comparable](all []T, key func(T) K) (kept []T) {
@@ -88,6 +101,19 @@ type rules struct {
 	constants [shape.ID]string
 	zone      *time.Location
 	remapped  bool // they differ from those that a Parquet input was written with
+
+	alternatives []*rules
+}
+
+// compileWith compiles o and its alternatives.
+func (o Options) compileWith(alternatives []Options) (*rules, error) {
+	r, err := o.compile()
+	for i := 0; err == nil && i < len(alternatives); i++ {
+		var other *rules
+		other, err = alternatives[i].compile()
+		r.alternatives = append(r.alternatives, other)
+	}
+	return r, err
 }
 
 func (o Options) compile() (r *rules, err error) {

@@ -1,23 +1,23 @@
 package ingest
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
 	"trailctl/ingest/internal/shape"
+	"trailctl/internal/event"
 )
 
 const (
 	// maxWaiting bounds the memory of the halves that wait for their other half.
-	// Past it the oldest become calls of their own, which changes no hash.
+	// Past it the oldest become entries of their own, which changes no hash.
 	maxWaiting = 32 << 20
-	halfSize   = 512 // about what a half takes beside its event
+	itemSize   = 640 // about what an item takes beside its event
 )
 
-// A half is a request or a response.
+// A half is what the pairer knows of a request or a response.
 type half struct {
-	call     Call // what it would be alone
+	pairs    bool // the item is one
 	role     shape.Role
 	stream   uint64 // stands for the server, the session and the log that it came from
 	key      uint64 // for the stream and the id
@@ -25,28 +25,24 @@ type half struct {
 
 	seq     int64 // its place in the input
 	epoch   int64 // how many connections began before it in the input
-	earlier *half // the one before with the same key
+	earlier *item // the one before with the same key
 	gone    bool  // paired, or given up on
-	settled bool  // call is complete, and is to be emitted in this half's place
+	merged  bool  // it is emitted, or another item stands for it
+	weight  int   // while it waits
 }
 
 func (h *half) isRequest() bool {
 	return h.role == shape.Request || h.role == shape.OtherRequest || h.role == shape.Connect
 }
 
-func (h *half) event() *Event {
-	if h.role == shape.Response || h.role == shape.AnyResponse {
-		return &h.call.Response
-	}
-	return &h.call.Request
-}
+func (it *item) time() Time { return it.First().StatedTime() }
 
 // A pairer joins requests to their responses. Ids repeat across connections and
 // rows may come in any order, so it takes the input a block at a time, sorts the
 // halves of each id into the order in which they happened, and then matches them.
 type pairer struct {
-	latest  map[uint64]*half // by key
-	waiting []*half          // oldest first; some may be gone
+	latest  map[uint64]*item // by key
+	waiting []*item          // oldest first; some may be gone
 	size    int              // of waiting
 	servers map[uint64]string
 
@@ -55,54 +51,125 @@ type pairer struct {
 	// Each is positive when the input runs oldest first.
 	timeTrend, roleTrend int64
 
-	out               *Batch
-	group, tools, etc []*half
+	// In shuffled rows a half's neighbour says nothing, so all wait until the input
+	// ends. If they do not fit, some are let go, and only near times are paired from then on.
+	shuffled, overflowed bool
+
+	out                       *Batch
+	halves, group, tools, etc []*item
 }
 
-func newPairer() *pairer { return &pairer{latest: map[uint64]*half{}, servers: map[uint64]string{}} }
+func newPairer() *pairer { return &pairer{latest: map[uint64]*item{}, servers: map[uint64]string{}} }
 
-// add appends to out the calls that this block of halves completes.
-func (p *pairer) add(out *Batch, block []*half) {
-	p.out = out
-	for _, h := range block {
-		p.enter(h)
+// add appends to out the entries that are complete with this block.
+func (p *pairer) add(out *Batch, block []*item) {
+	p.out, p.halves = out, p.halves[:0]
+	calls := 0
+	for _, it := range block {
+		if it.pairs {
+			p.halves = append(p.halves, it)
+		}
+		if it.Kind == event.Call {
+			calls++
+		}
 	}
-	for _, h := range block {
+	p.shuffled = p.shuffled || isShuffled(p.halves)
+	for i, h := range p.halves {
+		if p.shuffled {
+			p.halves[i], h.gone, h.merged = h.detached(), true, true
+		}
+		p.enter(p.halves[i])
+	}
+	for _, h := range p.halves {
 		if p.latest[h.key] == h {
 			p.vote(h)
 		}
 	}
-	p.greet(block)
-	for _, h := range block {
-		if p.latest[h.key] == h {
+	p.greet(p.halves)
+	for _, h := range p.halves {
+		if p.shuffled {
+			p.wait(h)
+		} else if p.latest[h.key] == h {
 			p.match(p.gather(h))
 		}
 	}
-	out.Calls = slices.Grow(out.Calls, len(block)/2)
-	// What must wait is copied, so as not to hold on to its whole block.
-	for _, h := range block {
-		if h.settled {
-			out.Calls = append(out.Calls, h.call)
+	out.Calls = slices.Grow(out.Calls, calls)
+	for _, it := range block {
+		if !it.pairs || it.gone {
+			p.emit(it)
+			continue
 		}
-		if !h.gone {
-			kept := *h
-			kept.event().Raw = bytes.Clone(h.event().Raw)
-			kept.earlier, p.latest[h.key] = p.latest[h.key], &kept
-			p.waiting, p.size = append(p.waiting, &kept), p.size+halfSize+len(h.event().Raw)
-		}
+		kept := it.detached()
+		kept.earlier, p.latest[it.key] = p.latest[it.key], kept
+		p.wait(kept)
 	}
-	for p.size > maxWaiting {
+	p.makeRoom()
+}
+
+// isShuffled reports whether the times within the streams jump back about as often as forward.
+func isShuffled(halves []*item) bool {
+	const fewest, jitter = 64, 1000 // steps; milliseconds
+	last := map[uint64]int64{}
+	var steps, forward, back int
+	for _, h := range halves {
+		t := h.time()
+		if !t.Valid {
+			continue
+		}
+		if before, ok := last[h.stream]; ok {
+			if steps++; t.Millis > before+jitter {
+				forward++
+			} else if t.Millis < before-jitter {
+				back++
+			}
+		}
+		last[h.stream] = t.Millis
+	}
+	return steps >= fewest && min(forward, back) > steps/3
+}
+
+func (p *pairer) wait(h *item) {
+	h.weight = itemSize + len(h.First().Raw)
+	p.waiting, p.size = append(p.waiting, h), p.size+h.weight
+}
+
+func (p *pairer) emit(it *item) {
+	switch {
+	case it.merged:
+	case it.Kind == event.Call:
+		p.out.Calls = append(p.out.Calls, it.Entry)
+	default:
+		p.out.Others = append(p.out.Others, it.Entry)
+	}
+	it.merged = true
+}
+
+func (p *pairer) makeRoom() {
+	room := maxWaiting
+	if p.shuffled && p.size > room {
+		p.overflowed, room = true, room/2
+		p.matchWaiting()
+	}
+	for p.size > room {
 		p.release()
 	}
 }
 
-func (p *pairer) enter(h *half) {
+func (p *pairer) matchWaiting() {
+	for _, h := range p.waiting {
+		if p.latest[h.key] == h {
+			p.match(p.gather(h))
+		}
+	}
+}
+
+func (p *pairer) enter(h *item) {
 	if h.role == shape.Connect {
 		p.epoch++
 	}
 	p.seq++
 	h.seq, h.epoch, h.earlier, p.latest[h.key] = p.seq, p.epoch, p.latest[h.key], h
-	if t := h.event().Time; t.Valid {
+	if t := h.time(); t.Valid {
 		if p.lastTime.Valid {
 			p.timeTrend += int64(cmp.Compare(t.Millis, p.lastTime.Millis))
 		}
@@ -111,7 +178,7 @@ func (p *pairer) enter(h *half) {
 }
 
 // vote judges the row order from one id: oldest first, it starts with a request and ends with a response.
-func (p *pairer) vote(last *half) {
+func (p *pairer) vote(last *item) {
 	first := last
 	for first.earlier != nil {
 		first = first.earlier
@@ -127,7 +194,7 @@ func (p *pairer) vote(last *half) {
 func (p *pairer) newestFirst() bool { return cmp.Or(p.timeTrend, p.roleTrend) < 0 }
 
 // greet gives a half that has no server the name from its connection's initialize.
-func (p *pairer) greet(block []*half) {
+func (p *pairer) greet(block []*item) {
 	const maxServers = 100_000
 	inOrder := slices.All(block)
 	if p.newestFirst() {
@@ -141,23 +208,23 @@ func (p *pairer) greet(block []*half) {
 			p.servers[h.stream] = h.greeting
 		} else if h.role == shape.Connect {
 			delete(p.servers, h.stream)
-		} else if name := p.servers[h.stream]; name != "" && h.call.Record.Server == "" {
-			h.call.Record.Server, h.call.Origins.Server = name, FromSession
+		} else if name := p.servers[h.stream]; name != "" && h.Record.Server == "" {
+			h.Record.Server, h.Origins.Server = name, event.FromSession
 		}
 	}
 }
 
 // gather returns the live halves with last's key, in the order in which they
 // happened. It leaves only those of earlier blocks linked.
-func (p *pairer) gather(last *half) []*half {
+func (p *pairer) gather(last *item) []*item {
 	group, timed := p.group[:0], true
 	delete(p.latest, last.key)
 	for h := last; h != nil; h = h.earlier {
 		if !h.gone {
-			group, timed = append(group, h), timed && h.event().Time.Valid
+			group, timed = append(group, h), timed && h.time().Valid
 		}
 	}
-	var link *half
+	var link *item
 	for _, h := range slices.Backward(group) {
 		if h.earlier = nil; len(p.waiting) > 0 && h.seq <= p.waiting[len(p.waiting)-1].seq {
 			h.earlier, link = link, h
@@ -170,7 +237,7 @@ func (p *pairer) gather(last *half) []*half {
 		slices.Reverse(group)
 	}
 	if timed {
-		slices.SortStableFunc(group, func(a, b *half) int { return cmp.Compare(a.event().Time.Millis, b.event().Time.Millis) })
+		slices.SortStableFunc(group, func(a, b *item) int { return cmp.Compare(a.time().Millis, b.time().Millis) })
 	}
 	p.group = group
 	return group
@@ -178,7 +245,7 @@ func (p *pairer) gather(last *half) []*half {
 
 // match pairs the halves of one id. A run of responses answers the latest
 // requests before it, in their order, so an unanswered request shifts nothing.
-func (p *pairer) match(group []*half) {
+func (p *pairer) match(group []*item) {
 	tools, etc := p.tools[:0], p.etc[:0] // the open requests
 	for len(group) > 0 {
 		if h := group[0]; h.isRequest() {
@@ -189,11 +256,11 @@ func (p *pairer) match(group []*half) {
 			}
 			continue
 		}
-		run := slices.IndexFunc(group, (*half).isRequest)
+		run := slices.IndexFunc(group, (*item).isRequest)
 		if run < 0 {
 			run = len(group)
 		}
-		var ofTools, ofEtc []*half
+		var ofTools, ofEtc []*item
 		for _, h := range group[:run] {
 			tool, other := len(tools)-len(ofTools)-1, len(etc)-len(ofEtc)-1
 			switch {
@@ -208,15 +275,15 @@ func (p *pairer) match(group []*half) {
 	p.tools, p.etc = tools, etc
 }
 
-func (p *pairer) isLater(a, b *half) bool {
-	if x, y := a.event().Time, b.event().Time; x.Valid && y.Valid && x != y {
+func (p *pairer) isLater(a, b *item) bool {
+	if x, y := a.time(), b.time(); x.Valid && y.Valid && x != y {
 		return x.Millis > y.Millis
 	}
 	return a.seq > b.seq != p.newestFirst()
 }
 
 // answer joins the responses to the last of the requests, and returns those that stay open.
-func (p *pairer) answer(requests, responses []*half) []*half {
+func (p *pairer) answer(requests, responses []*item) []*item {
 	open := len(requests) - len(responses)
 	for i, response := range responses {
 		p.join(requests[open+i], response)
@@ -224,39 +291,57 @@ func (p *pairer) answer(requests, responses []*half) []*half {
 	return requests[:open]
 }
 
-func (p *pairer) join(request, response *half) {
+// maxSkew is how far apart, in milliseconds, two halves may be to be paired when their order says nothing.
+const maxSkew = 2000
+
+func (p *pairer) join(request, response *item) {
+	if p.overflowed && response.time().Millis-request.time().Millis > maxSkew {
+		return
+	}
 	request.gone, response.gone = true, true
 	if request.role != shape.Request {
-		if response.role == shape.AnyResponse {
-			p.out.Skipped = append(p.out.Skipped, response.call.Response)
+		request.Role = event.Complete
+		asAnswer(&response.Entry, request.Method)
+		for _, h := range [...]*item{request, response} {
+			if h.weight > 0 {
+				p.emit(h)
+			}
 		}
 		return
 	}
-	last := request
+	request.Answer(&response.Entry)
 	if response.seq > request.seq {
-		last = response
+		response.Entry, request.merged = request.Entry, true
+	} else {
+		response.merged = true
 	}
-	last.call, last.settled = request.call.with(response.call), true
+}
+
+// asAnswer makes a response the other event that answers a request which is no call.
+func asAnswer(e *event.Entry, method string) {
+	if e.Method = method; e.Role == event.LoneResponse {
+		e.Request, e.Response, e.Role = e.Response, event.Event{}, event.Complete
+		e.Record.EventHash, e.Record.ResultHash, e.Record.Outcome = e.Request.Hash, Hash{}, ""
+	}
 }
 
 // release gives up on the half that has waited longest.
 func (p *pairer) release() {
 	h := p.waiting[0]
 	p.waiting[0], p.waiting = nil, p.waiting[1:]
-	if h.settled || !h.gone && h.role.MayBeCall() {
-		p.out.Calls = append(p.out.Calls, h.call)
-	}
-	if p.latest[h.key] == h {
+	if p.emit(h); p.latest[h.key] == h {
 		delete(p.latest, h.key)
 	}
-	p.size -= halfSize + len(h.event().Raw)
-	*h = half{gone: true}
+	p.size -= h.weight
+	*h = item{gone: true}
 }
 
 // finish pairs a response that seems to come before its request, if nothing
 // speaks against it: rows may be shuffled, and clocks differ a little.
 func (p *pairer) finish() {
-	const maxSkew = 2000 // milliseconds
+	if p.shuffled {
+		p.matchWaiting()
+	}
 	for _, h := range p.waiting {
 		if p.latest[h.key] != h {
 			continue
@@ -266,10 +351,10 @@ func (p *pairer) finish() {
 			response, request := group[i-1], group[i]
 			fits := response.role == shape.AnyResponse && request.isRequest() || response.role == shape.Response && request.role == shape.Request
 			near := request.epoch == response.epoch
-			if a, b := response.event().Time, request.event().Time; a.Valid && b.Valid {
+			if a, b := response.time(), request.time(); a.Valid && b.Valid {
 				near = b.Millis-a.Millis <= maxSkew
 			}
-			if fits && near {
+			if fits && near && !response.gone && !request.gone {
 				p.join(request, response)
 			}
 		}

@@ -10,11 +10,15 @@ import (
 	"time"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
-// pairs gives "tool>result" for each call, sorted.
+// pairs gives "tool>result" for each call and each lone response, sorted.
 func (r result) pairs() (all []string) {
-	for _, c := range r.calls {
+	for _, c := range slices.Concat(r.calls, r.others) {
+		if c.Kind == event.Other && c.Role != event.LoneResponse {
+			continue
+		}
 		var reply struct {
 			Result struct {
 				Content []struct {
@@ -28,9 +32,6 @@ func (r result) pairs() (all []string) {
 		} else if c.Response.Raw != nil {
 			text = string(c.Record.Outcome)
 		}
-		if c.Doubtful {
-			text += "?"
-		}
 		all = append(all, c.Record.Tool+">"+text)
 	}
 	slices.Sort(all)
@@ -38,8 +39,8 @@ func (r result) pairs() (all []string) {
 }
 
 func timed(events []string) (rows []string) {
-	for i, event := range events {
-		rows = append(rows, splunkRow(event, time.Unix(1787745600+10*int64(i), 0).UTC().Format(time.RFC3339)))
+	for i, raw := range events {
+		rows = append(rows, splunkRow(raw, time.Unix(1787745600+10*int64(i), 0).UTC().Format(time.RFC3339)))
 	}
 	return rows
 }
@@ -71,7 +72,7 @@ func TestPairingInEitherOrder(t *testing.T) {
 			`{"jsonrpc":"2.0","id":1,"result":{"role":"assistant","model":"m","content":{}}}`, response(1, "A")}, []string{"a>A"}},
 		"a protocol error":  {[]string{request(1, "a"), bareError}, []string{"a>error"}},
 		"another's error":   {[]string{ping, bareError}, nil},
-		"a lone error":      {[]string{bareError}, []string{">error?"}},
+		"a lone error":      {[]string{bareError}, []string{">error"}},
 		"a lone list":       {[]string{`{"jsonrpc":"2.0","id":1,"result":{"tools":[]}}`}, nil},
 		"a batch":           {[]string{"[" + request(1, "a") + "," + request(2, "b") + "]", "[" + response(2, "B") + "," + response(1, "A") + "]"}, []string{"a>A", "b>B"}},
 		"more input needed": {[]string{request(1, "a"), `{"jsonrpc":"2.0","id":1,"result":{"resultType":"input_required"}}`}, []string{"a>unknown"}},
@@ -80,9 +81,7 @@ func TestPairingInEitherOrder(t *testing.T) {
 			for _, log := range [][]string{c.events, backward(c.events), timed(c.events), backward(timed(c.events))} {
 				got := read(t, lines(log...))
 				same(t, got.pairs(), c.want)
-				if len(got.calls) > 0 {
-					sameAfterParquet(t, got, ingest.Options{})
-				}
+				sameAfterParquet(t, got, ingest.Options{})
 			}
 		})
 	}
@@ -92,8 +91,8 @@ func TestHalvesAreWhatTheWholeCallSaysTheyAre(t *testing.T) {
 	rows := timed([]string{request(1, "a"), strings.Replace(response(1, "A"), "]}", `],"isError":true}`, 1)})
 	whole := read(t, lines(rows...)).calls[0]
 	same(t, whole.Record.Outcome, ingest.Failed)
-	same(t, read(t, rows[0]).calls[0], whole.RequestOnly())
-	same(t, read(t, "\n"+rows[1]).calls[0], whole.ResponseOnly())
+	same(t, read(t, rows[0]).calls[0], whole.Only(event.Request))
+	same(t, read(t, strings.Repeat(" ", len(rows[0]))+"\n"+rows[1]).others[0], whole.Only(event.Response))
 }
 
 func TestServersWithTheSameIDsStayApart(t *testing.T) {
@@ -109,7 +108,7 @@ func TestTheServerNamesItself(t *testing.T) {
 	for _, log := range [][]string{events, backward(events)} {
 		got := read(t, lines(log...))
 		same(t, got.brief(), []string{"|named|a||ok"})
-		same(t, got.calls[0].Origins, ingest.Origins{Server: ingest.FromSession})
+		same(t, got.calls[0].Origins, event.Origins{Server: event.FromSession})
 	}
 }
 
@@ -128,7 +127,7 @@ func TestLongLogs(t *testing.T) {
 	for name, log := range map[string][]string{"oldest first": events, "newest first": backward(events), "Splunk": backward(timed(events))} {
 		t.Run(name, func(t *testing.T) { same(t, slices.Equal(read(t, lines(log...)).pairs(), want), true) })
 	}
-	shuffled := timed(events[:2000])
+	shuffled := timed(events)
 	inOrder := read(t, lines(shuffled...)).pairs()
 	random.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 	same(t, read(t, lines(shuffled...)).pairs(), inOrder)

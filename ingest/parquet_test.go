@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow/go/v17/arrow/memory"
 	"github.com/apache/arrow/go/v17/parquet/pqarrow"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/parquet-go/parquet-go"
 
 	"trailctl/ingest"
@@ -21,21 +24,21 @@ func saved(t testing.TB, opts ingest.Options, results ...result) string {
 	w := ingest.NewParquetWriter(&out, opts)
 	var sources []ingest.Source
 	for _, r := range results {
-		same(t, w.Write(r.Name, r.calls), nil)
+		same(t, w.Write(r.Name, ingest.Batch{Calls: r.calls, Others: r.others}), nil)
 		sources = append(sources, r.Source)
 	}
 	same(t, w.Close(sources), nil)
 	return out.String()
 }
 
-// sameAfterParquet checks that Parquet gives the calls back with no options. Only their lines change, to rows.
+// sameAfterParquet checks that Parquet gives the entries back with no options. Only their lines change, to rows.
 func sameAfterParquet(t testing.TB, want result, opts ingest.Options) {
 	t.Helper()
 	got := read(t, saved(t, opts, want))
-	for i := range min(len(got.calls), len(want.calls)) {
-		got.calls[i].Request.Line, got.calls[i].Response.Line = want.calls[i].Request.Line, want.calls[i].Response.Line
+	places := cmpopts.IgnoreFields(ingest.Event{}, "Line", "Offset")
+	if diff := cmp.Diff(slices.Concat(want.calls, want.others), slices.Concat(got.calls, got.others), places); diff != "" {
+		t.Errorf("(-want +got)\n%.3000s", diff)
 	}
-	same(t, got.calls, want.calls)
 	same(t, got.Whole(), want.Whole())
 }
 
@@ -52,11 +55,9 @@ func TestParquetIsValidInput(t *testing.T) {
 	text, path := saved(t, ingest.Options{}, want), filepath.Join(t.TempDir(), "calls")
 	same(t, os.WriteFile(path, []byte(text), 0o600), nil)
 	for _, in := range []ingest.Input{{Name: path}, input(gzipped(text))} {
-		in.Earlier = []ingest.Prefix{read(t, text).Read}
 		got, err := tryRead(t, in, ingest.Options{})
 		same(t, err, nil)
 		same(t, got.records(), want.records())
-		same(t, got.calls[0].Request.Reread, true)
 	}
 
 }
@@ -87,13 +88,18 @@ func TestParquetIsHashedAfresh(t *testing.T) {
 	says(t, got.Incomplete, "line 2: the row's columns disagree with its events")
 }
 
-func TestParquetOfOverlappingFilesTakesTheLargerCount(t *testing.T) {
-	rows := timed([]string{request(1, "rpc"), response(1, "R")})
-	first, second := read(t, lines(plain("a"), plain("b"), rows[0])), read(t, lines(plain("b"), plain("b"), rows[0], rows[1]))
+func TestParquetKeepsItsFilesApart(t *testing.T) {
+	first, second := read(t, lines(plain("a"), plain("b"))), read(t, lines(plain("b"), plain("b")))
 	second.Name = "second"
-	got := read(t, saved(t, ingest.Options{}, first, second))
-	same(t, got.pairs(), []string{">R", "a>", "b>", "b>", "rpc>"})
-	same(t, got.Repeated, 2)
+	var got []string
+	_, err := ingest.Read(t.Context(), input(saved(t, ingest.Options{}, first, second)), ingest.Options{}, func(b ingest.Batch) error {
+		for _, c := range b.Calls {
+			got = append(got, b.File+" "+c.Record.Tool)
+		}
+		return nil
+	})
+	same(t, err, nil)
+	same(t, got, []string{"log a", "log b", "second b", "second b"})
 }
 
 func TestForeignParquetIsRefused(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"encoding/json/v2"
 	"io"
 
+	"trailctl/internal/event"
+
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
@@ -19,7 +21,9 @@ type parquetHeader struct {
 	Incomplete []string `json:"incomplete,omitempty"`
 }
 
-// A parquetRow is a record, then all that is needed to make it again. Events
+const parquetVersion = 2
+
+// A parquetRow is an entry's record, then all that is needed to make it again. Events
 // are binary, because a log need not be UTF-8.
 type parquetRow struct {
 	Time       *int64 `parquet:"ts,optional,timestamp(millisecond)"`
@@ -45,9 +49,14 @@ type parquetRow struct {
 	ActorOrigin  string `parquet:"actor_origin,optional,dict"`
 	Host         string `parquet:"container_host,optional,dict"`
 	Source       string `parquet:"container_source,optional,dict"`
+
+	Kind            string `parquet:"kind,dict"`
+	Method          string `parquet:"method,optional,dict"`
+	EventContext    []byte `parquet:"event_context,optional,plain"`
+	ResponseContext []byte `parquet:"response_context,optional,plain"`
 }
 
-var originNames = []string{FromEvent: "event", FromContainer: "container", FromSession: "session", FromOptions: "options"}
+var originNames = []string{event.FromEvent: "event", event.FromContainer: "container", event.FromSession: "session", event.FromOptions: "options"}
 
 // A row group stays in memory until it is complete.
 const (
@@ -62,13 +71,15 @@ func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
 	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
 }
 
-// A ParquetWriter saves calls with their events, in a file that Read accepts.
+// A ParquetWriter saves calls and other events, in a file that Read accepts.
 // Events hold arguments and results, so keep the file private.
 type ParquetWriter struct {
-	w      *parquet.GenericWriter[parquetRow]
-	header parquetHeader
-	rows   []parquetRow
-	size   int // of the row group so far
+	w        *parquet.GenericWriter[parquetRow]
+	header   parquetHeader
+	rows     []parquetRow
+	size     int    // of the row group so far
+	file     string // of the latest row
+	contexts []byte // of the rows in hand
 }
 
 // NewParquetWriter starts a file for calls that were read with opts.
@@ -77,38 +88,64 @@ func NewParquetWriter(w io.Writer, opts Options) *ParquetWriter {
 		w: parquet.NewGenericWriter[parquetRow](w, parquet.Compression(quickSnappy{&parquet.Snappy}), parquet.DataPageVersion(1),
 			// Bounds would copy whole events into the footer.
 			parquet.SkipPageBounds("event"), parquet.SkipPageBounds("response"), parquet.DataPageStatistics(false)),
-		header: parquetHeader{Version: 1, Options: opts},
+		header: parquetHeader{Version: parquetVersion, Options: opts},
 	}
 }
 
-// Write adds calls that were read from the named input.
-func (p *ParquetWriter) Write(input string, calls []Call) error {
-	for i := range calls {
-		c := &calls[i]
-		r := &c.Record
-		p.rows = append(p.rows, parquetRow{
-			Time: millisIf(r.Time.Valid, &r.Time), Server: r.Server, Tool: r.Tool, Actor: r.Actor, ArgsHash: r.ArgsHash,
-			Outcome: string(r.Outcome), EventHash: r.EventHash.String(), ResultHash: r.ResultHash.String(),
-			ID: c.ID, File: clip(input), Line: c.Line(),
-			Event: c.Request.Raw, EventTime: millisIf(c.Request.Borrowed, &c.Request.Time),
-			Response: c.Response.Raw, ResponseTime: millisIf(c.Response.Borrowed, &c.Response.Time),
-			EventPart: int32(c.Request.Part), ResponsePart: int32(c.Response.Part),
-			ServerOrigin: originNames[c.Origins.Server], ActorOrigin: originNames[c.Origins.Actor],
-			Host: c.Stream.Host, Source: c.Stream.Source,
-		})
-		if p.size += rowBytes + len(c.Request.Raw) + len(c.Response.Raw); p.size < groupBytes && i < len(calls)-1 {
-			continue
-		}
-		if err := p.flush(); err != nil {
-			return err
+// Write adds a batch that was read from the named input.
+func (p *ParquetWriter) Write(input string, batch Batch) error {
+	if batch.File != "" {
+		input += ": " + batch.File
+	}
+	if input = clip(input); input != p.file {
+		p.file, p.header.Files = input, p.header.Files+1
+	}
+	for _, entries := range [...][]Call{batch.Calls, batch.Others} {
+		for i := range entries {
+			c := &entries[i]
+			p.rows = append(p.rows, p.rowOf(c))
+			if p.size += rowBytes + len(c.Request.Raw) + len(c.Response.Raw); p.size < groupBytes && i < len(entries)-1 {
+				continue
+			}
+			if err := p.flush(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
+func (p *ParquetWriter) rowOf(c *Call) parquetRow {
+	r := &c.Record
+	return parquetRow{
+		Time: millisIf(r.Time.Valid, &r.Time), Server: r.Server, Tool: r.Tool, Actor: r.Actor, ArgsHash: r.ArgsHash,
+		Outcome: string(r.Outcome), EventHash: r.EventHash.String(), ResultHash: r.ResultHash.String(),
+		ID: c.ID, File: p.file, Line: c.Line(),
+		Event: c.Request.Raw, EventTime: millisIf(c.Request.TimeOrigin == event.FromContainer, &c.Request.Time),
+		Response: c.Response.Raw, ResponseTime: millisIf(c.Response.TimeOrigin == event.FromContainer, &c.Response.Time),
+		EventPart: int32(c.Request.Part), ResponsePart: int32(c.Response.Part),
+		ServerOrigin: originNames[c.Origins.Server], ActorOrigin: originNames[c.Origins.Actor],
+		Host: c.Stream.Host, Source: c.Stream.Source,
+		Kind: c.Kind.String(), Method: c.Method, EventContext: p.contextOf(&c.Request), ResponseContext: p.contextOf(&c.Response),
+	}
+}
+
+// contextOf returns an event's context and the time that it took from its neighbour, or nil for neither.
+func (p *ParquetWriter) contextOf(e *Event) []byte {
+	var near Time
+	if e.TimeOrigin == event.FromNeighbour {
+		near = e.Time
+	} else if len(e.Context) == 0 {
+		return nil
+	}
+	start := len(p.contexts)
+	p.contexts = event.AppendTime(event.AppendContext(p.contexts, e.Context), near)
+	return p.contexts[start:]
+}
+
 func (p *ParquetWriter) flush() error {
 	_, err := p.w.Write(p.rows)
-	if p.rows = p.rows[:0]; err != nil || p.size < groupBytes {
+	if p.rows, p.contexts = p.rows[:0], p.contexts[:0]; err != nil || p.size < groupBytes {
 		return err
 	}
 	p.size = 0
@@ -125,12 +162,8 @@ func millisIf(set bool, t *Time) *int64 {
 // Close ends the file. It keeps why any of the sources was not whole, so that
 // saving an incomplete export does not make it look complete.
 func (p *ParquetWriter) Close(sources []Source) error {
-	p.header.Files = len(sources)
 	for _, s := range sources {
 		p.header.Incomplete = append(p.header.Incomplete, s.Incomplete...)
-		if s.Unrecognised != "" {
-			p.header.Incomplete = append(p.header.Incomplete, s.Name+": no tool call was recognised")
-		}
 	}
 	for i := range p.header.Incomplete {
 		p.header.Incomplete[i] = clip(p.header.Incomplete[i])

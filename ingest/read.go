@@ -1,5 +1,5 @@
 // Package ingest reads logs of MCP tool calls, in the forms that Splunk,
-// gateways and clients write them, and yields one [Record] for each call.
+// gateways and clients write them. It yields every event, with a [Record] for each call.
 //
 // [Expand] turns names into inputs, and [Read] streams one input as batches of
 // [Call]s. It recognises the container (JSON, Splunk's exports, CSV, OTLP,
@@ -27,16 +27,20 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"trailctl/ingest/internal/container"
+	"trailctl/internal/parallel"
 )
 
 // A Batch is a few MiB of an input, or one larger event. Its events may share
 // memory, so keeping one Raw keeps its neighbours too.
 type Batch struct {
-	Calls   []Call
-	Skipped []Event // the events that are no tool call
+	Calls  []Call
+	Others []Call // an entry for each event that is no part of a call
+
+	// File names the log that the batch is from, in Parquet that was made from several.
+	File string
 }
 
-// Read streams the calls of one input to emit, which owns each Batch for good
+// Read streams the entries of one input to emit, which owns each Batch for good
 // and is called by Read's own goroutine. Calls come in the input's order. A
 // request and its response come where the later of the two stands, and a half
 // whose other half never comes is held back for a while.
@@ -44,7 +48,7 @@ type Batch struct {
 // After an error, discard what was emitted. When ctx is cancelled Read returns
 // at once, and leaves behind any read of the input that is blocked.
 func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (Source, error) {
-	rules, err := opts.compile()
+	rules, err := opts.compileWith(in.Alternatives)
 	if err != nil {
 		return Source{}, err
 	}
@@ -65,9 +69,9 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 		close(r.ordered)
 	}()
 	c := newCollector(in, emit)
-	err = drain(ctx, r.ordered, func(j *job) error {
+	err = parallel.Drain(ctx, r.ordered, func(j *job) error {
 		defer r.room.Release(j.weight)
-		return drain(ctx, j.chunks, c.add)
+		return parallel.Drain(ctx, j.chunks, c.add)
 	})
 	if err != nil {
 		return Source{}, err
@@ -76,32 +80,6 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 		return Source{}, r.err
 	}
 	return c.finish(r.source, r.notes)
-}
-
-// drain uses each value of a channel until it is closed.
-func drain[T any](ctx context.Context, values <-chan T, use func(T) error) error {
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case value, ok := <-values:
-			if !ok {
-				return ctx.Err()
-			}
-			if err := use(value); err != nil {
-				return err
-			}
-		}
-	}
-	return ctx.Err()
-}
-
-func send[T any](ctx context.Context, values chan<- T, value T) error {
-	select {
-	case values <- value:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // maxInFlight bounds the bytes that have been split off and not yet emitted.
@@ -135,11 +113,11 @@ type job struct {
 
 func (r *reading) work() {
 	var m *mapper
-	_ = drain(r.ctx, r.todo, func(j *job) error { // Read reports a cancellation
+	_ = parallel.Drain(r.ctx, r.todo, func(j *job) error { // Read reports a cancellation
 		if m == nil {
 			m = newMapper(j.rules, r.seed)
 		}
-		m.out, m.send = j.first, func(c *chunk) error { return send(r.ctx, j.chunks, c) }
+		m.out, m.send = j.first, func(c *chunk) error { return parallel.Send(r.ctx, j.chunks, c) }
 		j.run(m)
 		m.flush()
 		close(j.chunks)
@@ -150,13 +128,13 @@ func (r *reading) work() {
 	})
 }
 
-// submit queues a job that holds size bytes, when read bytes of the input have been read.
-func (r *reading) submit(size int, read int64, run func(*mapper)) error {
-	j := &job{rules: r.rules, run: run, first: &chunk{size: size, read: read}, weight: min(int64(size), maxInFlight), chunks: make(chan *chunk, 1)}
+// submit queues a job, which starts by filling the given chunk.
+func (r *reading) submit(first *chunk, run func(*mapper)) error {
+	j := &job{rules: r.rules, run: run, first: first, weight: min(int64(first.size), maxInFlight), chunks: make(chan *chunk, 1)}
 	if err := r.room.Acquire(r.ctx, j.weight); err != nil {
 		return err
 	}
-	return cmp.Or(send(r.ctx, r.ordered, j), send(r.ctx, r.todo, j))
+	return cmp.Or(parallel.Send(r.ctx, r.ordered, j), parallel.Send(r.ctx, r.todo, j))
 }
 
 func (r *reading) split() error {
@@ -183,37 +161,26 @@ func (r *reading) split() error {
 
 // splitStream returns the line at which it stopped.
 func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
-	var reread int64
 	file := atRest(stored)
-	if len(r.in.Earlier) > 0 && file != nil {
-		reread = longestPrefix(r.ctx, io.NewSectionReader(file, 0, math.MaxInt64), r.in.Earlier)
-	} else if len(r.in.Earlier) > 0 {
-		seen, err := newSpool()
-		if err != nil {
-			return 0, err
-		}
-		defer seen.discard()
-		copied := newMeter(r.ctx, io.TeeReader(stored, seen))
-		if reread = longestPrefix(r.ctx, copied, r.in.Earlier); copied.failed() {
-			return 0, copied.err
-		}
-		stored = io.MultiReader(io.NewSectionReader(seen, 0, copied.bytes), stored)
-	}
 	meter := newMeter(r.ctx, stored)
 	content, err := openContent(meter)
 	if err != nil {
 		return 0, err
 	}
 	defer content.close()
-	if content.startsWith("PAR1") {
-		return 0, r.parquet(content, file, reread)
+	var text io.Reader = content
+	if r.in.Content != nil {
+		text = io.TeeReader(content, r.in.Content)
 	}
-	summary, err := container.Split(content, r.rules.shapes.IsField, func(pieces []container.Piece) error {
+	if content.startsWith("PAR1") {
+		return 0, r.parquet(content, text, file)
+	}
+	summary, err := container.Split(text, r.rules.shapes.IsField, func(pieces []container.Piece) error {
 		size := 0
 		for _, p := range pieces {
 			size += len(p.Text)
 		}
-		return r.submit(size, meter.bytes, func(m *mapper) { m.pieces(pieces, reread) })
+		return r.submit(&chunk{size: size, read: meter.bytes}, func(m *mapper) { m.pieces(pieces) })
 	})
 	if err != nil {
 		return summary.Line, err

@@ -1,7 +1,9 @@
 package ingest_test
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"os"
@@ -12,6 +14,7 @@ import (
 	"testing/iotest"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
 func (r result) tools() (all []string) {
@@ -104,18 +107,12 @@ func TestAHalfWrittenLastLineIsLeftForNextTime(t *testing.T) {
 	says(t, first.Incomplete, "log: line 3: the file is cut off")
 	same(t, first.Untimed, 2)
 
-	path := filepath.Join(t.TempDir(), "log")
-	same(t, os.WriteFile(path, []byte(whole), 0o600), nil)
-	shorter, longer, other := read(t, whole[:13]).Read, read(t, whole+whole).Read, read(t, lines(`{"tool":"x"}`, `{"tool":"y"}`, `{"tool":"z"}`)).Read
-	for _, in := range []ingest.Input{{Name: path}, input(whole), input(gzipped(whole))} {
-		in.Earlier = []ingest.Prefix{longer, first.Read, other, shorter}
+	for _, in := range []ingest.Input{input(whole), input(gzipped(whole))} {
+		var content bytes.Buffer
+		in.Content = &content
 		got, err := tryRead(t, in, ingest.Options{})
 		same(t, err, nil)
-		var reread []bool
-		for _, c := range got.calls {
-			reread = append(reread, c.Request.Reread)
-		}
-		same(t, reread, []bool{true, true, false})
+		same(t, first.Read, ingest.Prefix{Bytes: got.calls[2].Request.Offset, SHA256: sha256.Sum256(content.Bytes()[:first.Read.Bytes])})
 	}
 }
 
@@ -127,7 +124,7 @@ func TestBadTimes(t *testing.T) {
 
 	refused(t, input(`{"tool":"t","ts":"01/02/2026 10:00Z"}`), ingest.Options{}, "line 1: the time \"01/02/2026 10:00Z\" could have the day or the month first")
 	refused(t, input(splunkRow(`{"tool":"t"}`, "2026-08-26 04:12:07.881 CST")), ingest.Options{}, "--timezone")
-	same(t, read(t, splunkRow(`{"tool":"t","ts":"2026-08-26 14:00:00"}`, noon)).calls[0].Request.Borrowed, true)
+	same(t, read(t, splunkRow(`{"tool":"t","ts":"2026-08-26 14:00:00"}`, noon)).calls[0].Request.TimeOrigin == event.FromContainer, true)
 }
 
 // An endless reader repeats one byte.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
 func attributes(pairs ...string) string {
@@ -26,7 +27,7 @@ var shapeCases = map[string]struct {
 	log      string
 	want     []string // after the time, which is noon
 	withArgs int
-	skipped  int64
+	others   int64
 }{
 	"other names": {lines(
 		`{"Timestamp":1787745600000,"SERVER_NAME":"s","toolName":"t","User":"a","Arguments":"{\"q\": 1}","Status":"Success"}`,
@@ -130,7 +131,7 @@ func TestShapes(t *testing.T) {
 				want = append(want, noon+"|"+rest)
 			}
 			same(t, got.brief(), want)
-			same(t, got.Skipped, c.skipped)
+			same(t, got.Others, c.others)
 			says(t, slices.Concat(got.Warnings, got.Incomplete), "")
 			withArgs := slices.DeleteFunc(got.records(), func(r ingest.Record) bool { return r.ArgsHash != hashOf([]byte(`{"q":1}`)).String() })
 			same(t, len(withArgs), c.withArgs)
@@ -154,9 +155,19 @@ func TestRecorderGapsAreSummed(t *testing.T) {
 }
 
 func TestOwnArgsHashAndLongFields(t *testing.T) {
-	got := read(t, `{"tool":"x`+strings.Repeat("é", 1000)+`","argsHash":"sha1:abc","args":{}}`).calls[0].Record
-	same(t, got.ArgsHash, "sha1:abc")
+	got := read(t, `{"tool":"x`+strings.Repeat("é", 1000)+`","args":{}}`).calls[0].Record
 	same(t, got.Tool, "x"+strings.Repeat("é", 511))
+
+	digits := strings.Repeat("a1", 32)
+	for own, kept := range map[string]bool{
+		digits: true, "0x" + digits: true, "sha256:" + digits: true, digits[:32]: true,
+		"sha1:abc": false, "pin=123456": false, "password " + digits: false, "4111111111111111": false,
+	} {
+		got := read(t, `{"tool":"x","argsHash":"`+own+`"}`).calls[0].Record.ArgsHash
+		if kept != (got == own) || !kept && len(got) != len("0x"+digits) {
+			t.Errorf("%q is stored as %q", own, got)
+		}
+	}
 }
 
 func options(t *testing.T, maps, sets string) (opts ingest.Options) {
@@ -195,7 +206,7 @@ func TestMapSetAndTimezone(t *testing.T) {
 	opts.Timezone = "Europe/Berlin"
 	got := read(t, lines(foreign, strings.Replace(plain("t"), `"ok"`, `"error"`, 1)), opts)
 	same(t, got.brief(), []string{noon + "|given|secret-tool|a|ok", noon + "|s|t|a|error"})
-	same(t, got.calls[0].Origins, ingest.Origins{Server: ingest.FromOptions})
+	same(t, got.calls[0].Origins, event.Origins{Server: event.FromOptions})
 	sameAfterParquet(t, got, opts)
 
 	same(t, read(t, splunkRow(`{"tool":"t"}`, noon), options(t, "actor=host", "")).brief(), []string{noon + "|src|t|h|unknown"})

@@ -8,7 +8,7 @@ import (
 
 // A Source is the account of one input. Its counts add up:
 //
-//	Events = Calls + Paired + Skipped + Repeated
+//	Events = Calls + Paired + Others + Skipped
 //
 // An event that holds several calls counts once for each.
 type Source struct {
@@ -19,15 +19,15 @@ type Source struct {
 
 	Shapes []string `json:"shapes,omitempty"` // those that gave calls
 
-	Events   int64 `json:"events"`
-	Calls    int64 `json:"calls"`
-	Paired   int64 `json:"paired,omitzero"`   // responses that share a call with their request
-	Skipped  int64 `json:"skipped"`           // events that are no tool call
-	Repeated int64 `json:"repeated,omitzero"` // in Parquet made from several files, events that an earlier file had
+	Events  int64 `json:"events"`
+	Calls   int64 `json:"calls"`
+	Paired  int64 `json:"paired,omitzero"` // responses that share a call with their request
+	Others  int64 `json:"other_events"`
+	Skipped int64 `json:"skipped"` // by a shape of the user's own
 
 	Unreadable int64 `json:"unreadable,omitzero"` // among Calls
-	Untimed    int64 `json:"untimed,omitzero"`    // events of calls that have no time
-	Previews   int64 `json:"previews,omitzero"`   // Splunk's interim rows, which are not events
+	Untimed    int64 `json:"untimed,omitzero"`    // among Calls
+	Previews   int64 `json:"previews,omitzero"`   // Splunk's interim rows, which count only if no final row repeats them
 	Dropped    int64 `json:"dropped,omitzero"`    // calls that the recorder says it could not write
 
 	// Read reaches to the end of the last whole entry.
@@ -39,6 +39,8 @@ type Source struct {
 
 	// Unrecognised is set when there were events and no call. It names keys, never values.
 	Unrecognised string `json:"unrecognised,omitempty"`
+	// Idle says that those events are all MCP traffic, such as pings.
+	Idle bool `json:"-"`
 }
 
 // Whole reports whether all of the input was read and understood.

@@ -11,7 +11,6 @@ import (
 	"hash"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -129,26 +128,6 @@ func (f *inflater) Read(p []byte) (n int, err error) {
 	}
 	f.err = err
 	return n, err
-}
-
-// longestPrefix returns the length of the longest of earlier that r begins with.
-func longestPrefix(ctx context.Context, r io.Reader, earlier []Prefix) (longest int64) {
-	c, err := openContent(newMeter(ctx, r))
-	if err != nil {
-		return 0 // the reading proper reports it
-	}
-	defer c.close()
-	digest, at := sha256.New(), int64(0)
-	for _, p := range slices.SortedFunc(slices.Values(earlier), func(a, b Prefix) int { return cmp.Compare(a.Bytes, b.Bytes) }) {
-		n, err := io.CopyN(digest, c, p.Bytes-at)
-		if at += n; err != nil {
-			break
-		}
-		if bytes.Equal(digest.Sum(nil), p.SHA256[:]) {
-			longest = at
-		}
-	}
-	return longest
 }
 
 // A spool is a private temporary file. It loses its name at once where the

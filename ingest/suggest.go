@@ -7,16 +7,17 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
-// A sample keeps the start of the first skipped events, to describe a log that gave no call.
+// A sample keeps the start of the first other events, to describe a log that gave no call.
 type sample [][]byte
 
-func (s *sample) add(events []Event) {
+func (s *sample) add(others []Call) {
 	const maxEvents, maxBytes = 50, 16 << 10
-	for _, e := range events[:min(len(events), maxEvents-len(*s))] {
-		*s = append(*s, bytes.Clone(e.Raw[:min(len(e.Raw), maxBytes)]))
+	for i := range others[:min(len(others), maxEvents-len(*s))] {
+		raw := others[i].First().Raw
+		*s = append(*s, bytes.Clone(raw[:min(len(raw), maxBytes)]))
 	}
 }
 

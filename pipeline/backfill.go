@@ -1,4 +1,4 @@
-// Package pipeline runs a backfill. It reads logs, leaves out the calls that
+// Package pipeline runs a backfill. It reads logs, leaves out the events that
 // the vault has, commits to and seals the rest, stores them as one run, and
 // registers that run.
 //
@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"trailctl/ingest"
@@ -67,16 +68,37 @@ type Result struct {
 	Added    int64           `json:"calls_added"`
 	Known    int64           `json:"calls_known"`   // the vault, or an earlier input, had them
 	Untimed  int64           `json:"calls_untimed"` // of those added; another copy of their log would add them again
-	Skipped  int64           `json:"skipped_events"`
+	Others   int64           `json:"other_events_added"`
+	Skipped  int64           `json:"skipped_events"`      // by a shape of the user's own
 	Dropped  int64           `json:"dropped_by_recorder"` // calls that a recorder could not log, newly reported
 	Servers  []Server        `json:"servers"`             // of the calls added
 	Sources  []ingest.Source `json:"sources"`
 	SetAside []string        `json:"set_aside"` // unfinished runs that were found, and where they are now
 
+	// SecondVersions counts the registered calls that an input had with other
+	// content. That is tampering. Changed describes the first few.
+	SecondVersions int64     `json:"second_versions"`
+	Changed        []Changed `json:"changed"`
+
 	Upload register.Result `json:",embed"`
 
 	// Reasons say why the backfill is done only in part. A full one has none.
 	Reasons []string `json:"reasons"`
+	Doubts  []string `json:"-"` // those of them that are in neither Sources nor Upload
+}
+
+// A Changed is a second version of a registered call.
+type Changed struct {
+	Source     string `json:"source_file"`
+	Line       int64  `json:"line"`
+	Checkpoint int    `json:"checkpoint"` // that registered the call
+}
+
+func (r *Result) noteVersion(source string, e *trail.Entry) {
+	const listed = 20
+	if r.SecondVersions++; len(r.Changed) < listed {
+		r.Changed = append(r.Changed, Changed{source, e.Line(), e.Of.Run})
+	}
 }
 
 // Backfill adds one run to a vault and registers it. After an error the vault
@@ -91,10 +113,9 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 		return Result{}, err
 	}
 	defer v.Close()
-	if err := opts.check(v); err != nil {
+	if err := opts.check(v.Vault); err != nil {
 		return Result{}, err
 	}
-	opts.Upload.Vault = opts.Vault
 	result := Result{Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}
 	if err := store(ctx, v, opts, &result); err != nil {
 		return result, err
@@ -102,7 +123,7 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	if opts.Stored != nil {
 		opts.Stored(result)
 	}
-	result.Upload, err = register.Run(ctx, opts.Upload)
+	result.Upload, err = register.Uploader{Options: opts.Upload, Folder: v}.Run(ctx)
 	result.Reasons = append(result.Reasons, result.Upload.Reasons...)
 	return result, err
 }
@@ -112,8 +133,8 @@ func (o Options) Validate() error {
 	switch {
 	case len(o.Inputs) == 0:
 		return errors.New("name at least one log file, or - for standard input")
-	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockCalls:
-		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockCalls)
+	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockEntries:
+		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockEntries)
 	case o.ChainID < 0:
 		return errors.New("--chain-id must be a positive number")
 	}
@@ -136,38 +157,41 @@ func (o Options) check(v *vault.Vault) error {
 
 // store holds the writing lock only until the run is in the vault, so a long
 // upload never keeps the next backfill out.
-func store(ctx context.Context, v *vault.Vault, opts Options, result *Result) error {
+func store(ctx context.Context, v *vault.Folder, opts Options, result *Result) error {
 	unlock, err := v.LockWriting()
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	earlier, err := v.Chain()
+	if err := cmp.Or(v.Refresh(), v.CheckPresent()); err != nil {
+		return err
+	}
+	manifest, err := opts.manifest(v.Settings, v.Runs)
 	if err != nil {
 		return err
 	}
-	manifest, err := opts.manifest(v.Settings, earlier)
-	if err != nil {
+	manifest.Registered, err = register.Uploader{Options: opts.Upload, Folder: v}.Check(ctx)
+	if err != nil && !errors.Is(err, register.ErrUnreachable) {
 		return err
 	}
-	if err := register.Check(ctx, opts.Upload); err != nil && !errors.Is(err, register.ErrUnreachable) {
-		return err
-	}
-	writer, err := v.NewRun(earlier)
+	writer, err := v.NewRun()
 	if err != nil {
 		return err
 	}
 	defer writer.Close()
 	result.SetAside = writer.SetAside
 
-	r := &reader{inputs: opts.Inputs, options: manifest.Reading, known: newKnown(earlier), mayBeIdle: len(earlier) > 0, result: result}
-	sealing := sealing{holder: manifest.Holder, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockCalls)}
+	r := &reader{vault: v, inputs: opts.Inputs, options: manifest.Reading, result: result}
+	sealing := sealing{holder: manifest.Holder, dataKey: manifest.DataKey.Public, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockEntries)}
 	if err := runStages(ctx, r, sealing, writer); err != nil {
 		return err
 	}
-	if err := ingest.CheckRecognised(result.Sources); err != nil {
+	// An event keeps its label, so a trail does not begin with a log that is not
+	// understood. Once it has begun, nothing may be left unprotected for that reason.
+	if err := ingest.CheckRecognised(result.Sources); err != nil && !hasCalls(v.Runs) {
 		return err
 	}
+	result.Known, result.Reasons = max(0, result.Read-result.Added-result.SecondVersions), append(result.Reasons, result.Doubts...)
 	manifest.Sources = r.sources
 	run, err := writer.Commit(manifest, opts.IssuerKey)
 	if err != nil {
@@ -180,6 +204,10 @@ func store(ctx context.Context, v *vault.Vault, opts Options, result *Result) er
 	return nil
 }
 
+func hasCalls(runs []*vault.Run) bool {
+	return slices.ContainsFunc(runs, func(r *vault.Run) bool { return r.Checkpoint.Statement.Count > 0 })
+}
+
 // manifest starts the new run's manifest from the options and what it inherits.
 func (o Options) manifest(settings vault.Settings, earlier []*vault.Run) (trail.Manifest, error) {
 	last := trail.Manifest{Holder: settings.Holder, ChainID: settings.ChainID}
@@ -189,12 +217,18 @@ func (o Options) manifest(settings vault.Settings, earlier []*vault.Run) (trail.
 			return last, errors.New("this trail's checkpoints are signed, and an unsigned one would count as tampering; give --issuer-key")
 		}
 	}
-	return trail.Manifest{
+	next := trail.Manifest{
 		CreatedAt:      time.Now().UTC().Truncate(time.Second),
 		Version:        version.String(),
 		Holder:         cmp.Or(o.Holder, last.Holder),
 		CheckpointOnly: o.CheckpointOnly || settings.CheckpointOnly,
 		ChainID:        cmp.Or(o.ChainID, last.ChainID),
+		DataKey:        last.DataKey,
 		Reading:        o.Reading.Over(last.Reading),
-	}, nil
+	}
+	var err error
+	if next.DataKey == nil || next.Holder != last.Holder {
+		next.DataKey, err = trail.NewDataKey(next.Holder)
+	}
+	return next, err
 }

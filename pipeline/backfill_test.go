@@ -17,6 +17,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow/memory"
 	"github.com/apache/arrow/go/v17/parquet/pqarrow"
 
+	"trailctl/ingest"
 	"trailctl/internal/trail"
 	"trailctl/pipeline"
 	"trailctl/seal"
@@ -43,7 +44,6 @@ func TestOnlyNewCallsAreAdded(t *testing.T) {
 			{[]string{twin + twin}, 2}, {[]string{twin}, 0}, {[]string{twin + twin + twin, twin + twin}, 1}, {[]string{twin, twin + twin + twin + twin}, 1},
 		},
 		"no time, in another file": {{[]string{untimed}, 1}, {[]string{calls(0, 1) + untimed}, 2}},
-		"no time, in a grown file": {{[]string{untimed}, 1}, {[]string{untimed + untimed}, 1}, {[]string{untimed + untimed, untimed}, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := readySite(t)
@@ -56,13 +56,38 @@ func TestOnlyNewCallsAreAdded(t *testing.T) {
 	}
 }
 
+func TestALogWithNoTimes(t *testing.T) {
+	const call = `{"server":"s","tool":"t","args":{}}` + "\n"
+	s := readySite(t)
+	read := func(name string, calls int, added int64, doubt bool) {
+		t.Helper()
+		path := filepath.Join(s.dir, name)
+		s.check(os.WriteFile(path, []byte(strings.Repeat(call, calls)), 0o600))
+		opts := s.options("")
+		opts.Inputs, opts.CheckpointOnly = []ingest.Input{{Name: path}}, true
+		got, err := pipeline.Backfill(context.Background(), opts)
+		s.check(err)
+		if got.Added != added || (len(got.Reasons) > 0) != doubt {
+			t.Errorf("%d calls in %s: %d added, want %d; %q", calls, name, got.Added, added, got.Reasons)
+		}
+	}
+	read("log", 1, 1, false)
+	read("log", 2, 1, false)  // grown
+	read("copy", 2, 0, false) // the same bytes
+	if runtime.GOOS == "linux" {
+		s.check(os.Rename(filepath.Join(s.dir, "log"), filepath.Join(s.dir, "log.1")))
+		read("log.1", 3, 1, false) // rotated, and grown
+	}
+	read("another", 5, 5, true)
+}
+
 func TestLargeEventsAndSeveralSegments(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes a few seconds")
 	}
 	s := readySite(t)
 	large := strings.ReplaceAll(calls(0, 3), "classified", strings.Repeat("x", trail.PackBytes*2/3))
-	log := large + calls(3, trail.SegmentCalls+3)
+	log := large + calls(3, trail.SegmentEntries+3)
 	s.backfill(log)
 	s.holdsExactly(log)
 }
@@ -101,16 +126,35 @@ func TestUnfinishedRunsAreSetAside(t *testing.T) {
 func TestDamagedBlockStopsABackfillThatNeedsIt(t *testing.T) {
 	s := readySite(t)
 	s.backfill(calls(0, 3))
-	s.check(os.Truncate(filepath.Join(s.vault, "runs/000001/0001.parquet"), 100))
+	path := filepath.Join(s.vault, "runs/000001/0001.parquet")
+	segment := s.files()[path]
+	clear(segment[4 : len(segment)/2])
+	s.check(os.WriteFile(path, segment, 0o600))
 	s.backfill(calls(3, 6))
 	if _, err := pipeline.Backfill(context.Background(), s.options(calls(0, 9))); !errors.Is(err, pipeline.ErrDamaged) {
 		t.Errorf("error: %v", err)
 	}
 }
 
+func TestLostFilesStopEveryBackfillAndStatus(t *testing.T) {
+	for _, name := range []string{"0001.parquet", "0001.events", "events/0001.parquet", "events/0001.events"} {
+		for _, lose := range []func(string) error{os.Remove, func(path string) error { return os.Truncate(path, 10) }} {
+			s := readySite(t)
+			s.backfill(calls(0, 3) + ping(3))
+			s.backfill(calls(4, 6))
+			s.check(lose(filepath.Join(s.vault, "runs/000001", name)))
+			_, backfillErr := pipeline.Backfill(context.Background(), s.options(calls(100, 101)))
+			_, statusErr := pipeline.Status(pipeline.StatusOptions{Vault: s.vault})
+			if !errors.Is(backfillErr, pipeline.ErrDamaged) || !errors.Is(statusErr, pipeline.ErrDamaged) {
+				t.Errorf("%s: backfill says %v, and status %v", name, backfillErr, statusErr)
+			}
+		}
+	}
+}
+
 func TestVaultKeepsNoSecret(t *testing.T) {
 	s := readySite(t)
-	opts := s.options(calls(0, 20))
+	opts := s.options(calls(0, 20) + ping(20))
 	_, err := pipeline.Backfill(context.Background(), opts)
 	s.check(err)
 	if !bytes.Contains(s.receipts(), []byte("hunter-7")) {

@@ -134,6 +134,7 @@ func TestEveryFileOperationCanFail(t *testing.T) {
 // strike fails one operation of a run, and reports whether the run had that many.
 func strike(s *site, f fault, at, earlier int) bool {
 	const total = 5
+	log := calls(0, total) + ping(total)
 	if earlier > 0 {
 		_, err := s.night(context.Background(), calls(0, earlier))
 		s.check(err)
@@ -142,7 +143,7 @@ func strike(s *site, f fault, at, earlier int) bool {
 	defer kill()
 	d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}}
 	disk.Before = d.before
-	result, err := s.night(ctx, calls(0, total))
+	result, err := s.night(ctx, log)
 	disk.Before = nil
 	d.reboot()
 
@@ -153,13 +154,13 @@ func strike(s *site, f fault, at, earlier int) bool {
 	case state.Calls != int64(earlier) && state.Calls != total, result.Checkpoint > 0 && state.Calls != total:
 		s.Fatalf("after %v the vault has %d calls, and the run said %+v", err, state.Calls, result)
 	case err == nil && len(result.Reasons) == 0:
-		s.holdsExactly(calls(0, total))
+		s.holdsExactly(log)
 	}
 	s.opensAllThatIsRegistered()
 
-	_, err = s.night(context.Background(), calls(0, total))
+	_, err = s.night(context.Background(), log)
 	s.check(err)
-	s.holdsExactly(calls(0, total))
+	s.holdsExactly(log)
 	return d.count >= at
 }
 

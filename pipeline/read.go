@@ -3,91 +3,177 @@ package pipeline
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"trailctl/ingest"
+	"trailctl/internal/compare"
+	"trailctl/internal/event"
+	"trailctl/internal/match"
 	"trailctl/internal/trail"
+	"trailctl/internal/vault"
 )
 
-// A reader turns the inputs into batches of the calls that are new.
+// A reader turns the inputs into the entries that are new.
 type reader struct {
-	inputs    []ingest.Input
-	options   ingest.Options
-	known     *known
-	mayBeIdle bool
-	result    *Result
-	sources   []trail.Source
+	vault   *vault.Folder
+	inputs  []ingest.Input
+	options ingest.Options
+	result  *Result
 
-	batch *batch
+	index    *compare.Index
+	covered  event.Span     // by the earlier runs
+	earlier  []trail.Source // what they, and then this run, read
+	sources  []trail.Source // this run's
+	batcher  *batcher
+	recalled bool // a later log may repeat what is stored now
 }
 
-func (r *reader) read(ctx context.Context, send func(*batch) error) error {
-	defer r.known.close()
+func (r *reader) read(ctx context.Context, b *batcher) error {
+	r.batcher, r.index = b, compare.NewIndex(r.vault.Runs)
+	if err := r.index.OpenVersions(); err != nil {
+		return err
+	}
+	// An earlier run may have placed an event elsewhere than today's options do.
+	var alternatives []ingest.Options
+	for _, run := range r.vault.Runs {
+		r.covered.Join(run.Manifest.Past)
+		r.earlier = append(r.earlier, run.Manifest.Sources...)
+		if reading := run.Manifest.Reading; !reading.Equal(r.options) && !slices.ContainsFunc(alternatives, reading.Equal) {
+			alternatives = append(alternatives, reading)
+		}
+	}
 	for i, input := range r.inputs {
-		r.known.startInput(i == len(r.inputs)-1)
-		input.Earlier, input.MayBeIdle = r.known.prefixes, r.mayBeIdle
-		name := strings.ToValidUTF8(input.Name, "\uFFFD")
-		source, err := ingest.Read(ctx, input, r.options, func(read ingest.Batch) error {
-			for i := range read.Calls {
-				if err := r.take(&read.Calls[i], name, send); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
+		input.Alternatives, r.recalled = alternatives, i < len(r.inputs)-1
+		if err := r.readInput(ctx, input); err != nil {
 			return err
 		}
-		r.finishInput(source)
 	}
 	if r.result.Dropped > 0 {
 		r.result.Reasons = append(r.result.Reasons,
 			fmt.Sprintf("a recorder could not log %d calls, and nothing protects those; check its disk", r.result.Dropped))
 	}
-	if r.batch == nil {
-		return nil
-	}
-	return send(r.batch)
+	return b.flush()
 }
 
-// take adds what is new of a call to the batch, and sends the batch once it is full.
-func (r *reader) take(call *ingest.Call, source string, send func(*batch) error) error {
-	r.result.Read++
-	isNew, err := r.known.trim(call)
-	if err != nil || !isNew {
-		r.result.Known++
+func (r *reader) readInput(ctx context.Context, input ingest.Input) error {
+	file := newLogFile(input, r.earlier)
+	input.Content = file
+	// What is new can turn out to be a second version, or to have been read before, so
+	// it waits for the end of its log. With nothing to compare it with, it need not.
+	var first *compare.Log
+	alone := r.index.IsEmpty()
+	source, err := r.index.Read(ctx, input, compare.Reading{
+		Options: r.options, Continues: true, KeepText: true, Folder: r.vault.StagingPath(),
+		Offered: func(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
+			if file.count(e); first == nil {
+				first = l
+			}
+			switch known := (tickets[0].Matched() || !e.Request.Exists()) && (tickets[1].Matched() || !e.Response.Exists()); {
+			case known || e.Skipped:
+				return false, nil
+			case alone && l == first:
+				return false, r.store(l, trail.Entry{Entry: *e})
+			}
+			return true, nil
+		},
+		Settled: func(l *compare.Log) error { return r.settle(ctx, l, file) },
+	})
+	if err != nil {
 		return err
 	}
-	if !call.Record.Time.Valid {
-		r.result.Untimed++
+	if file.startsAlike != "" {
+		r.result.Doubts = append(r.result.Doubts, fmt.Sprintf("%s has no times and starts like %s, which was read before. "+
+			"Nothing says whether those calls were made again or only copied, so all were stored", source.Name, file.startsAlike))
 	}
-	r.result.Dropped += int64(call.Dropped)
-	if r.batch == nil {
-		r.batch = newBatch()
+	if source.Idle && len(r.vault.Runs) > 0 {
+		source.Unrecognised = ""
 	}
-	b := r.batch
-	b.calls = append(b.calls, trail.Call{
-		Seq: r.result.Added, Record: call.Record, Hints: trail.HintsOf(call), Source: source, Line: call.Line(),
-	})
-	b.events = trail.EventsOf(call).Append(b.events)
-	if r.result.Added++; r.result.Added%trail.BlockCalls != 0 && len(b.events) < trail.PackBytes {
-		return nil
-	}
-	r.batch = nil
-	return send(b)
+	stored := file.source(source)
+	r.earlier, r.sources = append(r.earlier, stored), append(r.sources, stored)
+	r.result.Sources = append(r.result.Sources, source)
+	r.result.Read, r.result.Skipped = r.result.Read+source.Calls, r.result.Skipped+source.Skipped
+	r.result.Reasons = append(r.result.Reasons, source.Doubts()...)
+	return nil
 }
 
-func (r *reader) finishInput(source ingest.Source) {
-	stored := trail.Source{
-		Name: source.Name, Bytes: source.Bytes, SHA256: source.SHA256, Format: source.Format,
-		Calls: source.Calls, Skipped: source.Skipped,
+// settle stores what is left over of a log.
+func (r *reader) settle(ctx context.Context, l *compare.Log, file *logFile) error {
+	reread := file.finishLog(l.Sum)
+	left := func(use func(e *event.Entry, half int, matches [2]compare.Match) error) error {
+		return l.Waiting(func(e *event.Entry, matches [2]compare.Match) error {
+			half, isLeft := compare.LeftOver(e, matches)
+			for i, ev := range e.Events() {
+				if ev.Exists() && matches[i].ID == match.None && reread(ev) {
+					matches[i].ID = alreadyRead
+					half, isLeft = compare.LeftOver(e, matches)
+				}
+			}
+			if !isLeft {
+				half = nothingLeft
+			}
+			return use(e, half, matches)
+		})
 	}
-	if source.Untimed > 0 {
-		stored.ReadBytes, stored.ReadSHA256 = source.Read.Bytes, source.Read.SHA256
+	versions, err := r.findVersions(ctx, l, left)
+	if err != nil {
+		return err
 	}
-	r.known.addSource(stored)
-	r.sources = append(r.sources, stored)
-	r.result.Sources = append(r.result.Sources, source)
-	r.result.Skipped += source.Skipped
-	r.result.Reasons = append(r.result.Reasons, source.Doubts()...)
+	number := 0
+	return left(func(e *event.Entry, half int, matches [2]compare.Match) error {
+		of, changed := versions[number]
+		if number++; changed {
+			e.Kind = event.SecondVersion
+			return r.store(l, trail.Entry{Entry: *e, Of: of})
+		}
+		if err := r.storeCut(l, e, matches); err != nil || half == nothingLeft {
+			return err
+		}
+		file.noteStored(e)
+		if matches[1-half].ID != match.None {
+			*e = e.Only(half)
+		}
+		return r.store(l, trail.Entry{Entry: *e})
+	})
+}
+
+const (
+	nothingLeft = -1
+	alreadyRead = match.None - 1 // the match of an event with no time that an earlier run read
+)
+
+// storeCut stores an event that was registered with another cut. It is joined to that one, and is no new call.
+func (r *reader) storeCut(l *compare.Log, e *event.Entry, matches [2]compare.Match) error {
+	for half, ev := range e.Events() {
+		if !matches[half].Cut {
+			continue
+		}
+		cut := event.Entry{
+			Kind: event.Other, Stream: e.Stream, Origins: e.Origins, ID: e.ID, Request: *ev,
+			Record: event.Record{Time: ev.StatedTime(), Server: e.Record.Server, Actor: e.Record.Actor, EventHash: ev.Hash},
+		}
+		if err := r.store(l, trail.Entry{Entry: cut, Of: r.index.RefOf(matches[half].ID)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) store(l *compare.Log, e trail.Entry) error {
+	switch e.Kind {
+	case event.Call:
+		r.result.Added, r.result.Dropped = r.result.Added+1, r.result.Dropped+int64(e.Dropped)
+		if !e.Record.Time.Valid {
+			r.result.Untimed++
+		}
+	case event.Other:
+		r.result.Others++
+	case event.SecondVersion:
+		r.result.noteVersion(l.Name, &e)
+	}
+	e.File = l.Name
+	stored := r.batcher.add(&e)
+	if r.recalled || l.OneOfSeveral {
+		r.index.Adopt(l, stored, r.vault.Last()+1)
+	}
+	return r.batcher.sendIfFull(e.Kind)
 }

@@ -52,6 +52,11 @@ func calls(from, to int) string {
 	return log.String()
 }
 
+// ping returns an other event with the time of call i.
+func ping(i int) string {
+	return fmt.Sprintf(`{"timestamp":%d,"jsonrpc":"2.0","id":1,"method":"ping","params":{"note":"classified"}}`+"\n", 1787700000000+int64(i)*1000)
+}
+
 func (s *site) inputs(logs ...string) []ingest.Input {
 	dir := s.TempDir()
 	for i, log := range logs {
@@ -82,7 +87,7 @@ func (s *site) key() seal.PrivateKey {
 	return key
 }
 
-// holdsExactly demands that the trail has each call of the log once, each with its own document if it is owed one.
+// holdsExactly demands that the trail has each event of the log once, and each call with its own document if it is owed one.
 func (s *site) holdsExactly(log string) {
 	s.Helper()
 	state, err := pipeline.Status(pipeline.StatusOptions{Vault: s.vault})
@@ -91,7 +96,9 @@ func (s *site) holdsExactly(log string) {
 		Vault: s.vault, Inputs: s.inputs(log), Each: true, Trust: reconcile.Trust{Registry: s.registry.URL, Trail: state.Trail, Rate: 5000},
 	}, nil)
 	s.check(err)
-	if want := int64(strings.Count(log, "\n")); summary.Result != reconcile.Clean || summary.Totals.Intact != want || state.Pending != 0 {
+	pings := int64(strings.Count(log, `"ping"`))
+	want := int64(strings.Count(log, "\n")) - pings
+	if summary.Result != reconcile.Clean || summary.Totals.Intact != want || summary.Others.Intact != pings || state.Pending != 0 {
 		s.Fatalf("want %d intact and none pending, got %+v, %d pending, %q", want, summary.Totals, state.Pending, summary.Reasons)
 	}
 }

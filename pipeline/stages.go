@@ -3,113 +3,146 @@ package pipeline
 import (
 	"context"
 	"crypto/rand"
-	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
-
 	"trailctl/commit"
+	"trailctl/internal/event"
+	"trailctl/internal/parallel"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/seal"
 )
 
-// eventBytesInFlight bounds memory when events are large, as the queues do when they are small.
-const eventBytesInFlight = 32 << 20
-
-// A batch is consecutive calls of one block, on their way through the stages.
+// A batch is consecutive entries of one block, on their way through the stages.
 type batch struct {
-	calls  []trail.Call
-	events []byte // plain
+	entries []trail.Entry
+	events  []byte // plain
 
-	records, packed, pack []byte        // sealed records; compressed events; those sealed
-	done                  chan struct{} // closed once it is committed and sealed
+	records, packed, pack []byte // sealed records; compressed events; those sealed
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func newBatch() *batch {
-	b := batches.Get().(*batch)
-	b.calls, b.events, b.done = b.calls[:0], b.events[:0], make(chan struct{})
-	return b
-}
-
-func (b *batch) weight() int64 { return min(int64(len(b.events)), eventBytesInFlight) }
-
 // runStages reads on one goroutine, commits and seals on one for each core, and writes in order on another.
 func runStages(ctx context.Context, r *reader, s sealing, w *vault.RunWriter) error {
-	workers := runtime.GOMAXPROCS(0)
-	toSeal, toWrite := make(chan *batch, 2*workers+2), make(chan *batch, 2*workers+2)
-	memory := semaphore.NewWeighted(eventBytesInFlight)
-	group, ctx := errgroup.WithContext(ctx)
-
-	group.Go(func() error {
-		defer close(toSeal)
-		defer close(toWrite)
-		return r.read(ctx, func(b *batch) error {
-			if err := memory.Acquire(ctx, b.weight()); err != nil {
-				return err
-			}
-			for _, queue := range []chan *batch{toWrite, toSeal} {
-				select {
-				case queue <- b:
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			}
-			return nil
-		})
-	})
-	for range workers {
-		group.Go(func() error {
-			for b := range toSeal {
-				if err := s.seal(b); err != nil {
-					return err
-				}
-				close(b.done)
-			}
-			return nil
-		})
-	}
-	group.Go(func() error {
-		for b := range toWrite {
-			select {
-			case <-b.done:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-			if err := w.Add(b.calls, b.pack, len(b.events)); err != nil {
-				return err
-			}
-			memory.Release(b.weight())
-			if len(b.calls) < trail.BlockCalls {
-				b.records = nil // the writer keeps them until their block is full
-			}
-			if b.weight() < eventBytesInFlight {
+	return parallel.Map(ctx,
+		func(ctx context.Context, submit func(*batch, int64) error) error {
+			return r.read(ctx, &batcher{submit: submit, subject: r.vault.Subject, subjects: map[string]string{}})
+		},
+		func(_ context.Context, b *batch) (struct{}, error) { return struct{}{}, s.seal(b) },
+		func(b *batch, _ struct{}) error {
+			err := w.Add(b.entries, b.pack, len(b.events))
+			if len(b.events) <= 4*trail.PackBytes {
+				clear(b.entries)
+				b.entries, b.events = b.entries[:0], b.events[:0]
 				batches.Put(b)
 			}
+			return err
+		})
+}
+
+// A batcher gathers new entries into batches, one kind to a batch.
+type batcher struct {
+	submit  func(*batch, int64) error
+	open    [event.Kinds]*batch
+	counts  [event.Kinds]int64
+	scratch []byte
+
+	subject  func(actor string) string
+	subjects map[string]string // a pseudonym costs more than the rest of a leaf
+}
+
+// add gives an entry its place, and returns it as it lies in its batch until sendIfFull.
+func (p *batcher) add(e *trail.Entry) *trail.Entry {
+	if p.open[e.Kind] == nil {
+		p.open[e.Kind] = batches.Get().(*batch)
+	}
+	b := p.open[e.Kind]
+	e.Seq, e.Subject = p.counts[e.Kind], p.subjectOf(e.Record.Actor)
+	p.counts[e.Kind]++
+	p.scratch = e.Pack(p.scratch[:0])
+	b.entries, b.events = append(b.entries, *e), trail.EventsOf(&e.Entry).Append(b.events)
+	return &b.entries[len(b.entries)-1]
+}
+
+func (p *batcher) subjectOf(actor string) string {
+	const maxSubjects = 1 << 16
+	subject, known := p.subjects[actor]
+	if !known {
+		if len(p.subjects) == maxSubjects {
+			clear(p.subjects)
 		}
+		actor = strings.Clone(actor)
+		subject = p.subject(actor)
+		p.subjects[actor] = subject
+	}
+	return subject
+}
+
+func (p *batcher) sendIfFull(kind event.Kind) error {
+	b := p.open[kind]
+	last := &b.entries[len(b.entries)-1]
+	last.Request.Raw, last.Response.Raw = nil, nil // or they would keep the input around them in memory
+	if p.counts[kind]%trail.BlockEntries != 0 && len(b.events) < trail.PackBytes {
 		return nil
-	})
-	return group.Wait()
+	}
+	return p.send(kind)
+}
+
+func (p *batcher) send(kind event.Kind) error {
+	b := p.open[kind]
+	if p.open[kind] = nil; b == nil {
+		return nil
+	}
+	return p.submit(b, int64(len(b.events)))
+}
+
+func (p *batcher) flush() error {
+	for kind := range event.Kind(event.Kinds) {
+		if err := p.send(kind); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sealing says to whom, and how, a run is sealed.
 type sealing struct {
-	holder      seal.PublicKey
-	callsPerKey int
+	holder, dataKey seal.PublicKey
+	callsPerKey     int
 }
 
-// seal gives each call its randomness, root, sealed record and docHash, and seals the batch's events.
+// seal gives each entry its randomness and leaf, and seals the batch's events.
 func (s sealing) seal(b *batch) error {
-	randomness := make([]byte, len(b.calls)*commit.RandomnessSize)
+	randomness := make([]byte, len(b.entries)*commit.RandomnessSize)
 	rand.Read(randomness)
-	for i := range b.calls {
-		copy(b.calls[i].Randomness[:], randomness[i*commit.RandomnessSize:])
+	for i := range b.entries {
+		copy(b.entries[i].Randomness[:], randomness[i*commit.RandomnessSize:])
 	}
-	roots, records, err := trail.Roots(b.calls)
+	if b.entries[0].Kind != event.Other {
+		if err := s.sealRecords(b); err != nil {
+			return err
+		}
+	}
+	for i := range b.entries {
+		b.entries[i].Leaf = b.entries[i].ComputeLeaf(trail.Format)
+	}
+	sealer, err := seal.NewSealer(s.dataKey)
+	if err != nil {
+		return err
+	}
+	if b.packed, err = trail.Compress(b.packed[:0], b.events); err != nil {
+		return err
+	}
+	b.pack = sealer.Seal(b.pack[:0], b.packed)
+	return nil
+}
+
+// sealRecords gives each call its root, sealed record and docHash.
+func (s sealing) sealRecords(b *batch) error {
+	roots, records, err := trail.Roots(b.entries)
 	if err != nil {
 		return err
 	}
@@ -119,7 +152,7 @@ func (s sealing) seal(b *batch) error {
 	}
 	b.records = slices.Grow(b.records[:0], size)
 	var sealer *seal.Sealer
-	for i := range b.calls {
+	for i := range b.entries {
 		if i%s.callsPerKey == 0 {
 			if sealer, err = seal.NewSealer(s.holder); err != nil {
 				return err
@@ -127,13 +160,9 @@ func (s sealing) seal(b *batch) error {
 		}
 		start := len(b.records)
 		b.records = sealer.Seal(b.records, records[i].JSON)
-		call := &b.calls[i]
+		call := &b.entries[i]
 		call.Root, call.Sealed = roots[i], b.records[start:]
 		call.DocHash = seal.HashDocument(call.Sealed)
 	}
-	if b.packed, err = trail.Compress(b.packed[:0], b.events); err != nil {
-		return err
-	}
-	b.pack = sealer.Seal(b.pack[:0], b.packed)
 	return nil
 }

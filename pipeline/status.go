@@ -2,11 +2,13 @@ package pipeline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"trailctl/internal/event"
 	"trailctl/internal/registry"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
@@ -29,6 +31,8 @@ type State struct {
 	Rehearsal   bool      `json:"rehearsal"`
 	Holder      string    `json:"holder"`
 	Calls       int64     `json:"calls"`
+	Others      int64     `json:"other_events"`
+	Versions    int64     `json:"second_versions"`
 	Checkpoints int       `json:"checkpoints"`
 	LastRun     time.Time `json:"last_run,omitzero"`
 
@@ -59,14 +63,11 @@ func Status(opts StatusOptions) (State, error) {
 		return State{}, err
 	}
 	defer v.Close()
-	runs, err := v.Chain()
-	if err != nil {
+	owed, err := register.Uploader{Folder: v}.Owed()
+	if err := cmp.Or(err, v.CheckPresent()); err != nil {
 		return State{}, err
 	}
-	owed, err := register.Owed(opts.Vault)
-	if err != nil {
-		return State{}, err
-	}
+	runs := v.Runs
 	state := State{
 		Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry()),
 		Holder: v.Settings.Holder.String(), Checkpoints: len(runs), Servers: serversOf(runs...),
@@ -77,14 +78,17 @@ func Status(opts StatusOptions) (State, error) {
 		state.Continues = string(v.Settings.Continues.Trail)
 	}
 	for _, run := range runs {
-		state.Calls += run.Checkpoint.Statement.Count
+		for kind, total := range [event.Kinds]*int64{&state.Calls, &state.Others, &state.Versions} {
+			count, _ := run.Checkpoint.Statement.List(event.Kind(kind))
+			*total += count
+		}
 		state.Holder, state.LastRun = run.Manifest.Holder.String(), run.Manifest.CreatedAt
 	}
 	if opts.MaxAge > 0 {
 		state.checkAge(runs, opts.MaxAge)
 	}
 	if len(opts.Keys) > 0 {
-		err = state.checkKeys(runs, opts.Keys)
+		err = state.checkKeys(runs, vault.NewKeyring(opts.Keys))
 	}
 	return state, err
 }
@@ -131,16 +135,15 @@ func (s *State) checkAge(runs []*vault.Run, maxAge time.Duration) {
 	}
 }
 
-// checkKeys opens the first record, and its events, in each run.
-func (s *State) checkKeys(runs []*vault.Run, keys []seal.PrivateKey) error {
-	opener := seal.NewOpener(keys...)
+// checkKeys opens the first entry in each run.
+func (s *State) checkKeys(runs []*vault.Run, keys *vault.Keyring) error {
 	s.RunsOpened = new(int)
 	var lacking []seal.PublicKey
 	shut := map[seal.PublicKey][]int{}
 	for _, run := range runs {
 		holder := run.Manifest.Holder
-		if run.OpensWith(keys) {
-			if err := openFirst(run, opener); err != nil {
+		if keys.Holds(run) {
+			if err := openFirst(run, keys); err != nil {
 				return run.Damaged(err)
 			}
 			*s.RunsOpened++
@@ -158,22 +161,27 @@ func (s *State) checkKeys(runs []*vault.Run, keys []seal.PrivateKey) error {
 	return nil
 }
 
-func openFirst(run *vault.Run, opener *seal.Opener) error {
-	if len(run.Manifest.Segments) == 0 {
+func openFirst(run *vault.Run, keys *vault.Keyring) error {
+	segments := run.Segments()
+	if len(segments) == 0 {
 		return nil
 	}
-	segment, err := run.OpenSegment(0)
+	blocks, err := segments[0].Blocks()
 	if err != nil {
 		return err
 	}
-	defer segment.Close()
-	calls, err := segment.Block(0)
+	entries, err := blocks[0].ReadSealed()
 	if err != nil {
 		return err
 	}
-	if _, err := opener.Open(calls[0].Sealed); err != nil {
+	if entries[0].Kind != event.Other {
+		_, err = keys.Records().Open(entries[0].Sealed)
+	}
+	if err == nil {
+		_, err = blocks[0].Events(keys).Of(&entries[0])
+	}
+	if errors.Is(err, seal.ErrWrongKey) {
 		return fmt.Errorf("run %d is not sealed to the key that it names: %w", run.Number, err)
 	}
-	_, err = segment.Events(0, opener).Of(&calls[0])
 	return err
 }

@@ -2,65 +2,75 @@ package reconcile
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
-	"trailctl/ingest"
-	"trailctl/internal/trail"
-	"trailctl/internal/vault"
-	"trailctl/seal"
+	"trailctl/internal/event"
 )
 
-// changes returns a modified call's record as the log has it, and how that
-// differs. A half that the log has unchanged keeps its registered fields, as
-// does a field that one side took from outside the event and the other cannot confirm.
-func (c *check) changes(call *trail.Call, s *slot, partner *stray) (*ingest.Record, []Change) {
-	if partner == nil {
-		partner = &stray{record: ingest.Record{Outcome: ingest.Unknown}}
+// changesOf returns a modified entry's record as the log has it, how that differs,
+// and a note. Theirs is nil if the log only lacks one of the events. An event that
+// is unchanged keeps its registered fields, as does a field that one side took from
+// outside the event and the other cannot confirm.
+func changesOf(ours, theirs *event.Entry, differ [2]bool) (*event.Record, []Change, string) {
+	logged := cmp.Or(theirs, &event.Entry{Record: event.Record{Outcome: event.Unknown}})
+	registered, found := &ours.Record, ours.Record
+	request, response := counterpart(ours, logged, event.Request), counterpart(ours, logged, event.Response)
+	if differ[event.Request] {
+		found.EventHash = request.Hash
 	}
-	registered, theirs := &call.Record, &partner.record
-	found := *registered
-	if s.lacks(trail.Request) {
-		found.EventHash = theirs.EventHash
-	}
-	if s.lacks(trail.Request) && !theirs.EventHash.IsZero() {
-		found.Tool, found.ArgsHash = theirs.Tool, theirs.ArgsHash
-		found.Actor = c.confirmed(registered.Actor, theirs.Actor, call.Hints.Origins.Actor, partner.hints.Origins.Actor)
-		if registered.ResultHash.IsZero() && theirs.ResultHash.IsZero() {
-			found.Outcome = theirs.Outcome
+	// The same text with another label was only read in another way.
+	if differ[event.Request] && request.Exists() {
+		found.Actor = confirmed(registered.Actor, logged.Record.Actor, ours.Origins.Actor, logged.Origins.Actor)
+		if request.Hash != ours.Request.Hash {
+			found.Tool, found.ArgsHash = logged.Record.Tool, logged.Record.ArgsHash
+		}
+		if !ours.Response.Exists() && !response.Exists() {
+			found.Outcome = logged.Record.Outcome
 		}
 	}
-	if partner.paired {
-		found.Server = c.confirmed(registered.Server, theirs.Server, call.Hints.Origins.Server, partner.hints.Origins.Server)
+	if theirs != nil {
+		found.Server = confirmed(registered.Server, logged.Record.Server, ours.Origins.Server, logged.Origins.Server)
 	}
-	if s.lacks(trail.Response) {
-		found.ResultHash, found.Outcome = theirs.ResultHash, theirs.Outcome
+	if differ[event.Response] {
+		found.ResultHash, found.Outcome = response.Hash, cmp.Or(logged.Record.Outcome, registered.Outcome)
 	}
-	times := [2]ingest.Time{registered.Time, call.Hints.ResultTime}
-	ours, logged := trail.Halves(registered, &call.Hints), trail.Halves(theirs, &partner.hints)
-	for i := range times {
-		own := !ours[i].Borrowed && !logged[i].Borrowed
-		if s.lacks(i) && !logged[i].Hash.IsZero() && (own || ours[i].Time.Valid && logged[i].Time.Valid) {
-			times[i] = logged[i].Time
+	times := [2]event.Time{registered.Time, ours.Response.StatedTime()}
+	for half, ev := range [...]*event.Event{request, response} {
+		own := ours.Events()[half].TimeOrigin != event.FromContainer && ev.TimeOrigin != event.FromContainer
+		if differ[half] && ev.Exists() && (own || times[half].Valid && ev.StatedTime().Valid) {
+			times[half] = ev.StatedTime()
 		}
 	}
-	found.Time = times[trail.Request]
-	changes := appendChange(diffRecords(registered, &found), "resultTs", call.Hints.ResultTime.String(), times[trail.Response].String())
-	if len(changes) == 0 { // only the container's word for where it was logged
-		a, b := call.Hints.Stream, partner.hints.Stream
-		changes = appendChange(appendChange(nil, "host", a.Host, cmp.Or(b.Host, a.Host)), "source", a.Source, cmp.Or(b.Source, a.Source))
+	if ours.Request.Exists() {
+		found.Time = times[event.Request]
 	}
-	return &found, changes
+	changes := appendChange(diffRecords(registered, &found), "resultTs", ours.Response.StatedTime().String(), times[event.Response].String())
+	for half, ev := range [...]*event.Event{request, response} {
+		if len(changes) == 0 && differ[half] && ev.Exists() {
+			changes = diffContexts(ours.Events()[half].Context, ev.Context)
+		}
+	}
+	return &found, changes, describeChange(ours, theirs, differ, changes)
 }
 
-func (c *check) confirmed(registered, found string, a, b ingest.Origin) string {
-	if a == ingest.FromEvent && b == ingest.FromEvent || c.index.facts.contradicts(registered, found, a, b) {
+// counterpart returns the log's event that stands for one of a registered entry's.
+// The same text can be read as a lone response on one side, and not on the other.
+func counterpart(ours, theirs *event.Entry, half int) *event.Event {
+	if own := ours.Events()[half]; !theirs.Events()[half].Exists() && own.Exists() && theirs.First().Hash == own.Hash {
+		return theirs.First()
+	}
+	return theirs.Events()[half]
+}
+
+// confirmed compares a label only where both sides have it from the event, or both from a container.
+func confirmed(registered, found string, a, b event.Origin) string {
+	if a == b && (a == event.FromEvent || a == event.FromContainer) {
 		return found
 	}
 	return registered
 }
 
-func diffRecords(a, b *ingest.Record) (changes []Change) {
+func diffRecords(a, b *event.Record) (changes []Change) {
 	if a.Time != b.Time {
 		changes = appendChange(changes, "ts", a.Time.String(), b.Time.String())
 	}
@@ -71,6 +81,26 @@ func diffRecords(a, b *ingest.Record) (changes []Change) {
 	changes = appendChange(changes, "outcome", string(a.Outcome), string(b.Outcome))
 	changes = appendChange(changes, "eventHash", a.EventHash.String(), b.EventHash.String())
 	return appendChange(changes, "resultHash", a.ResultHash.String(), b.ResultHash.String())
+}
+
+// diffContexts lists what a container said of the registered event, and does not say of the logged one.
+func diffContexts(registered, logged event.Context) (changes []Change) {
+	for _, ours := range registered {
+		theirs := *cmp.Or(logged.Find(ours.Transport), &event.Layer{})
+		source := "source"
+		if field, ok := ours.Transport.Field(); ok {
+			source = field
+		}
+		for _, part := range [...][3]string{
+			{"containerTs", cmp.Or(ours.Time, ours.Clock).String(), cmp.Or(theirs.Time, theirs.Clock).String()},
+			{"host", ours.Host, theirs.Host}, {source, ours.Source, theirs.Source},
+		} {
+			if part[1] != "" {
+				changes = appendChange(changes, part[0], part[1], part[2])
+			}
+		}
+	}
+	return changes
 }
 
 // appendChange adds a change, if there is one. An empty value is null.
@@ -88,61 +118,17 @@ func orNull(text string) *string {
 	return &text
 }
 
-func describeChange(call *trail.Call, s *slot, partner *stray, changes []Change) string {
+func describeChange(ours, theirs *event.Entry, differ [2]bool, changes []Change) string {
 	named := slices.ContainsFunc(changes, func(c Change) bool { return c.Field != "eventHash" && c.Field != "resultHash" })
 	switch {
-	case partner == nil && s.lacks(trail.Request):
+	case theirs == nil && differ[event.Request]:
 		return "the log has the call's response, and not its request"
-	case partner == nil:
+	case theirs == nil:
 		return "the log has the call's request, and not its response"
-	case partner.record.Outcome == ingest.Unreadable && call.Record.Outcome != ingest.Unreadable:
+	case theirs.Record.Outcome == event.Unreadable && ours.Record.Outcome != event.Unreadable:
 		return "the log's event can no longer be read"
 	case !named:
 		return "the event changed in a part that the record does not name"
 	}
 	return ""
-}
-
-const shownBytesPerBlock = 32 << 20
-
-// A revealer opens one block's events.
-type revealer struct {
-	events *vault.EventReader
-	room   int // for originals
-}
-
-// reveal adds a call's registered events to its finding, and what changed inside them.
-func (r *revealer) reveal(f *Finding, call *trail.Call, s *slot, partner *stray) {
-	events, err := r.events.Of(call)
-	if errors.Is(err, seal.ErrWrongKey) {
-		f.addNote("no --key opens its events")
-		return
-	} else if err != nil {
-		f.addNote("its events cannot be shown: " + err.Error())
-		return
-	}
-	if size := len(events[0]) + len(events[1]); size <= r.room {
-		f.Original, r.room = stringsOf(events.Texts()), r.room-size
-	} else {
-		f.addNote("its events are too large to show here; export --key writes them")
-	}
-	if partner == nil || len(f.Changes) == 0 {
-		return
-	}
-	if partner.events == nil {
-		f.addNote("too many events changed to compare them all; narrow the scope to see inside this one")
-		return
-	}
-	for i, root := range []string{"$", "response $"} {
-		if s.lacks(i) && len(partner.events[i]) > 0 {
-			f.Changes = append(f.Changes, diffEvents(root, events[i], partner.events[i])...)
-		}
-	}
-}
-
-func stringsOf(events []trail.EventText) (texts []string) {
-	for _, event := range events {
-		texts = append(texts, string(event))
-	}
-	return texts
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
 // Bounds on the differences shown for one event. Finding.Original has the rest.
@@ -26,7 +26,7 @@ func diffEvents(root string, registered, found []byte) []Change {
 }
 
 func diffValues(changes *[]Change, path string, depth int, a, b jsontext.Value) {
-	if len(*changes) == maxDiffs || bytes.Equal(a, b) || len(a) > 0 && len(b) > 0 && ingest.HashEvent(a) == ingest.HashEvent(b) {
+	if len(*changes) == maxDiffs || bytes.Equal(a, b) || len(a) > 0 && len(b) > 0 && event.HashOf(a) == event.HashOf(b) {
 		return
 	}
 	before := len(*changes)

@@ -1,12 +1,16 @@
 package reconcile
 
 import (
+	"crypto/sha256"
+	"strings"
 	"time"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
+	"trailctl/reconcile/internal/audit"
 )
 
-// A Verdict is the conclusion about one call, or about one part of the vault.
+// A Verdict is the conclusion about one call, one other event, or one part of the vault.
 type Verdict string
 
 // The verdicts.
@@ -29,13 +33,38 @@ func (v Verdict) Tampering() bool {
 	return v == Modified || v == Missing || v == Inserted || v == Corrupt
 }
 
+// A Kind says what a finding is about.
+type Kind string
+
+// The kinds.
+const (
+	AboutCall  Kind = "call"
+	AboutEvent Kind = "event" // one that is no part of a call
+	AboutVault Kind = "vault"
+)
+
+func kindOf(kind event.Kind) Kind {
+	if kind == event.Other {
+		return AboutEvent
+	}
+	return AboutCall
+}
+
 // A Finding is one row of the evidence table. All of its text is hostile.
 type Finding struct {
 	Verdict Verdict
+	Kind    Kind
 
-	// Record is the registered call's, or the log's if the trail lacks the
-	// call. It is zero in a finding about the vault itself.
+	// ID is the same in every check that finds the same. It gives away nothing of the entry.
+	ID string
+
+	// Record is the registered entry's, or the log's if the trail lacks the entry.
+	// It is zero in a finding about the vault itself. An argument can be guessed from
+	// its hash, so here and in Changes the hashes are null unless a holder's key was given.
 	Record  ingest.Record
+	Host    string
+	CallID  string // the log's own name for the call
+	Method  string // of an other event
 	Changes []Change
 
 	DocHash        string
@@ -55,6 +84,9 @@ type Finding struct {
 	// Original holds the registered events, if a holder key opened them and
 	// they match their hashes.
 	Original []string
+
+	identity event.Hash    // of what was registered and what was found
+	found    *event.Record // as the log has it, if that differs
 }
 
 // A Change is one field that differs. Field is a record field's name, or a
@@ -65,9 +97,66 @@ type Change struct {
 	Found      *string `json:"found"`
 }
 
-func (f *Finding) addNote(note string) {
-	if f.Note != "" {
-		f.Note += "; "
+func findingOf(e *event.Entry) Finding {
+	return Finding{Kind: kindOf(e.Kind), Record: e.Record, Host: e.Stream.Host, CallID: e.ID, Method: e.Method}
+}
+
+func vaultFinding(d audit.Damage) Finding {
+	f := Finding{Verdict: Corrupt, Kind: AboutVault, Note: d.Note, identity: sha256.Sum256([]byte(d.Note))}
+	if f.describe(d.Registration); !d.Entry.RegisteredAt.IsZero() {
+		f.DocHash, f.RegisteredRoot = d.Entry.DocHash.String(), d.Entry.Root.String()
 	}
-	f.Note += note
+	return f
+}
+
+// identify sets what the finding's ID is made from: the leaf, if there is one, and the log's entry, if that differs.
+func (f *Finding) identify(leaf event.Hash, found *event.Entry) {
+	data := append(make([]byte, 0, 128), leaf[:]...)
+	if found != nil {
+		for _, ev := range found.Events() {
+			data = append(data, ev.Hash[:]...)
+			if ev.TimeOrigin == event.FromContainer { // the hash binds any other
+				data = event.AppendTime(data, ev.Time)
+			}
+		}
+	}
+	f.identity = sha256.Sum256(data)
+}
+
+// hideHashes removes what a guess of an argument, event or result could be checked against.
+func (f *Finding) hideHashes() {
+	f.Record.ArgsHash, f.Record.EventHash, f.Record.ResultHash = "", event.Hash{}, event.Hash{}
+	for i, c := range f.Changes {
+		if strings.HasSuffix(c.Field, "Hash") {
+			f.Changes[i] = Change{Field: c.Field}
+		}
+	}
+}
+
+// describe fills in where, and when, the finding's checkpoint was registered.
+func (f *Finding) describe(r *audit.Registration) {
+	f.Checkpoint, f.CheckpointURL = r.Number, r.URL
+	f.RegisteredAt, f.RegistryStatus = r.Entry.RegisteredAt, r.Entry.Status
+}
+
+// lower applies the registration of a call's own document, which can never raise a verdict.
+func (f *Finding) lower(own audit.Registration) {
+	switch {
+	case own.Later || own.State == audit.Confirmed:
+	case f.Verdict.Tampering():
+		f.addNote(own.Note)
+	case own.State == audit.Contradicted:
+		f.Verdict, f.Note = Corrupt, own.Note
+	default:
+		f.Verdict, f.Note = Unverified, own.Note
+	}
+}
+
+func (f *Finding) addNote(note string) { f.Note = joinNotes(f.Note, note) }
+
+func joinNotes(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return a + "; " + b
 }

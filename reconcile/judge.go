@@ -4,220 +4,254 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"trailctl/ingest"
+	"trailctl/internal/compare"
+	"trailctl/internal/event"
+	"trailctl/internal/match"
+	"trailctl/internal/parallel"
 	"trailctl/internal/trail"
-	"trailctl/seal"
+	"trailctl/internal/vault"
+	"trailctl/reconcile/internal/audit"
 )
 
-// eachBlock works on the blocks in parallel, and uses the results in order.
-func eachBlock[T any](ctx context.Context, c *check, work func(context.Context, int) (T, error), use func(int, T) error) error {
-	numbers := func(yield func(int) bool) {
-		for n := 0; n < len(c.blocks) && yield(n); n++ {
-		}
-	}
-	return inOrder(ctx, numbers, func(n int) int64 { return c.blocks[n].largestPack() }, work, func(n int, done T) error {
-		if c.blocks[n].last {
-			c.blocks[n].segment.Close()
-		}
-		return use(n, done)
-	})
+// A judge gives each entry of a compared log its verdict.
+type judge struct {
+	*comparedLog
+	keys *vault.Keyring
+
+	linked  map[match.ID]compare.Link // the entries that are another form of an event
+	peers   map[int]map[peerKey]bool  // by the log that has them, or anyLog
+	fetched map[match.ID]storedEntry  // those that another row's finding shows
 }
 
-// judgeTrail gives each registered call in the scope its verdict.
-func (c *check) judgeTrail(ctx context.Context) error {
-	if c.Each && slices.ContainsFunc(c.runs, func(r *run) bool { return r.Manifest.CheckpointOnly }) {
-		c.tally.notef("Some runs were made --checkpoint-only. Their calls have no documents for --each to look up.")
+// A peerKey is what other events share that an export would keep or filter out together.
+type peerKey struct {
+	method string
+	stream event.Stream
+}
+
+const anyLog = -1
+
+func newJudge(c *comparedLog) *judge {
+	j := &judge{comparedLog: c, keys: vault.NewKeyring(c.opts.Keys), linked: map[match.ID]compare.Link{}, peers: map[int]map[peerKey]bool{}}
+	for _, link := range c.index.Links {
+		j.linked[link.ID] = link
 	}
-	total := int64(len(c.blocks)) * trail.BlockCalls
-	return eachBlock(ctx, c, c.judgeBlock, func(n int, findings []Finding) error {
-		b := c.blocks[n]
-		c.progress("judging", int64(n+1)*trail.BlockCalls, total)
-		for row := range b.slots {
-			if s := &b.slots[row]; s.judged() && !c.shown(b, s) {
-				c.tally.count(Intact, c.index.facts.list[s.facts].server, s.time.time(), b.run.entry.RegisteredAt)
+	j.findPeers(anyLog, c.index.Matched)
+	for _, log := range c.lackedByCopy {
+		if j.peers[log] == nil {
+			j.findPeers(log, c.logs[log].Sighted)
+		}
+	}
+	return j
+}
+
+func (j *judge) findPeers(log int, has func(match.ID) bool) {
+	peers := map[peerKey]bool{}
+	for _, b := range j.index.Blocks {
+		if b.Segment.Kind != event.Other {
+			continue
+		}
+		for row := range j.index.Rows(b) {
+			if has(row.First()) {
+				peers[peerKey{row.Method, row.Stream}] = true
 			}
 		}
-		for _, f := range findings {
-			if err := c.tally.add(f); err != nil {
+	}
+	j.peers[log] = peers
+}
+
+// A subject is a registered entry that gets a verdict, with the events that are joined to it.
+type subject struct {
+	compare.Row
+	facts
+	run     *audit.Run // the least trusted that it has an event from
+	joined  bool       // its response is an entry of its own
+	version match.ID   // of a second version, or None
+	partner *leftover
+
+	verdict Verdict
+	note    string
+}
+
+// subjectOf gathers the facts about a row. It reports false if the row gets no verdict of its own.
+func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged bool) {
+	id, kind := row.First(), b.Segment.Kind
+	s = subject{Row: row, run: j.runs[b.Run()], version: match.None, isOther: kind == event.Other}
+	if j.isFaulty(b, row.Number) {
+		s.fault = "damaged"
+	}
+	link, isForm := j.linked[id]
+	other, joined := j.joins.other[id]
+	switch {
+	case s.fault != "":
+	case kind == event.SecondVersion:
+		original, found := j.index.Find(link.Of)
+		if found && j.index.Expected(original.First()) || !j.opts.Scope.hasLabel(j.index.Time(id), row.Label) {
+			return s, false
+		}
+		s.secondVersion = true
+	case !j.isJudged(b, row), isForm && !j.index.Matched(id), joined && s.isOther && j.index.Expected(other):
+		return s, false
+	case joined && !s.isOther:
+		s.Events[event.Response], s.joined = other, true
+		if run := j.runs[j.index.BlockOf(other).Run()]; s.run.Vouches() && !run.Vouches() && j.index.Expected(other) {
+			s.run = run
+		}
+	}
+	for _, f := range j.forms[id] {
+		if f.Kind == event.SecondVersion && (f.had || s.version == match.None) {
+			s.secondVersion, s.version = true, f.ID
+		}
+	}
+	j.findPresence(&s, isForm)
+	t := j.timeOf(row)
+	s.registration, s.late = &s.run.Registration, j.view.IsLate(&s.run.Registration, t)
+	s.covered = !j.view.Before.IsZero() && j.covered.Surrounds(t)
+	if s.isOther && j.format1.holds(t) && !s.differs() { // it was added when its log was read again
+		if s.late = false; s.run.Later {
+			return s, false
+		}
+	}
+	s.verdict, s.note = s.facts.verdict()
+	return s, s.presence != notCompared || !s.run.Later || s.verdict == Corrupt || s.verdict == Modified
+}
+
+func (j *judge) timeOf(row compare.Row) event.Time {
+	if row.Untimed {
+		return event.Time{}
+	}
+	return j.index.Time(row.First())
+}
+
+func (j *judge) findPresence(s *subject, isForm bool) {
+	if len(j.opts.Inputs) == 0 {
+		return
+	}
+	has, lacks, lackedBy := false, false, anyLog
+	s.presence = unchanged
+	for _, id := range s.Events {
+		switch {
+		case id == match.None:
+		case !isForm && j.lacks(id):
+			lacks, s.partner = true, cmp.Or(s.partner, j.partners[id])
+			if log, byCopy := j.lackedByCopy[id]; byCopy {
+				lackedBy = log
+			}
+		case j.cut[id]:
+			has, s.presence = true, cutShort
+		case j.index.Guessed(id):
+			has, s.presence = true, max(s.presence, guessed)
+		default:
+			has = has || j.index.Matched(id) && (lackedBy == anyLog || j.logs[lackedBy].Sighted(id))
+		}
+	}
+	switch {
+	case !lacks:
+	case has || s.partner != nil:
+		s.presence = changed
+	case lackedBy != anyLog:
+		s.presence = absentFromCopy
+	default:
+		s.presence = absent
+	}
+	s.hasPeers = s.isOther && lacks && j.peers[lackedBy][peerKey{s.Method, s.Stream}]
+}
+
+// isShown reports whether a subject needs its row read again. Most are only counted.
+func (j *judge) isShown(s *subject) bool {
+	return s.verdict != Intact || !s.isOther && (j.opts.All || j.opts.Each)
+}
+
+// judged is what one block gave.
+type judged struct {
+	intact   []compare.Row
+	findings []Finding
+}
+
+func (j *judge) judge(ctx context.Context, t *tally) error {
+	for _, d := range j.Damage {
+		if err := t.add(vaultFinding(d)); err != nil {
+			return err
+		}
+	}
+	if err := j.fetch(ctx); err != nil {
+		return err
+	}
+	var done int64
+	err := parallel.Map(ctx, parallel.Each(j.index.Blocks, (*compare.Block).LargestPack), j.judgeBlock, func(b *compare.Block, result judged) error {
+		done += trail.BlockEntries
+		j.opts.progress("judging", done, int64(len(j.index.Blocks))*trail.BlockEntries)
+		for _, row := range result.intact {
+			t.count(Intact, kindOf(b.Segment.Kind), row.Server, j.timeOf(row), j.runs[b.Run()].Entry.RegisteredAt)
+		}
+		for _, f := range result.findings {
+			if err := t.add(f); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// shown reports whether a call needs its row read again. Most are only counted.
-func (c *check) shown(b *block, s *slot) bool {
-	verdict, _ := c.witness.unchanged(&b.run.standing, s.time.time())
-	return s.judged() && (c.All || c.Each || verdict != Intact || s.has(faulty|guessed) || c.differs(s))
-}
-
-func (c *check) differs(s *slot) bool { return len(c.inputs) > 0 && s.open() }
-
-func (c *check) judgeBlock(ctx context.Context, n int) ([]Finding, error) {
-	b := c.blocks[n]
-	var rows []int
-	for row := range b.slots {
-		if c.shown(b, &b.slots[row]) {
-			rows = append(rows, row)
-		}
-	}
-	if len(rows) == 0 {
-		return nil, nil
-	}
-	in, err := b.reread()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	key := &revealer{b.segment.Events(b.number, seal.NewOpener(c.Keys...)), shownBytesPerBlock}
-	findings := make([]Finding, len(rows))
-	var changed []trail.Call // as the log has them
-	var changedAt []int
-	for i, row := range rows {
-		f, call, s, partner := &findings[i], &in.calls[row], &b.slots[row], c.partner(refOf(n, row))
-		*f = Finding{Record: call.Record, DocHash: call.DocHash.String(), RegisteredRoot: call.Root.String(), SourceFile: call.Source, Line: call.Line}
-		f.RecomputedRoot = f.RegisteredRoot
-		b.run.describe(f)
-		found := c.compare(f, b.run, call, s, partner)
-		if s.has(faulty) {
-			f.Verdict, f.Note, f.RecomputedRoot = Corrupt, in.faults[row], in.roots[row].String()
-		} else if found != nil {
-			changed, changedAt = append(changed, trail.Call{Record: *found, Randomness: call.Randomness}), append(changedAt, i)
-		}
-		if len(c.Keys) > 0 && c.differs(s) && !s.has(faulty) {
-			key.reveal(f, call, s, partner)
+	return j.judgeLeftovers(ctx, t)
+}
+
+func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result judged, err error) {
+	var shown []subject
+	result.intact = make([]compare.Row, 0, b.Len())
+	for row := range j.index.Rows(b) {
+		if s, ok := j.subjectOf(b, row); ok && j.isShown(&s) {
+			shown = append(shown, s)
+		} else if ok {
+			result.intact = append(result.intact, row)
 		}
 	}
-	roots, _, err := trail.Roots(changed)
-	for i, root := range roots {
-		findings[changedAt[i]].RecomputedRoot = root.String()
+	if len(shown) > 0 {
+		result.findings, err = j.findingsOf(ctx, b, shown)
 	}
-	if err != nil || !c.Each || b.run.Manifest.CheckpointOnly {
-		return findings, err
-	}
-	var lookups errgroup.Group
-	lookups.SetLimit(lookupsInFlight)
-	for i, row := range rows {
-		lookups.Go(func() error {
-			lower(&findings[i], c.witness.ask(ctx, "the call's own document", in.calls[row].DocHash, in.calls[row].Root))
-			return ctx.Err()
+	return result, err
+}
+
+// judgeLeftovers gives a verdict to each entry that only the log has.
+func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
+	lost, opens := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs, j.keys.Holds)
+	for _, left := range j.leftovers {
+		if left.paired {
+			continue
+		}
+		e, log := left.entry.Entry(), j.logs[left.log]
+		if e.Kind == event.Other && j.leavesOut(e, log) {
+			continue
+		}
+		ev := e.Events()[left.half]
+		at, _ := slices.BinarySearchFunc(lost, ev.Time, func(span event.Span, t event.Time) int { return cmp.Compare(span.To.Millis, t.Millis) })
+		f := findingOf(e)
+		f.SourceFile, f.Line = log.Name, ev.Line
+		f.Verdict, f.Note = firstRule(leftoverRules, &leftoverFacts{
+			isOther: e.Kind == event.Other, untimed: !ev.StatedTime().Valid, unplaced: !ev.Time.Valid && j.opts.Scope.timed(),
+			unnamed: e.Record.Server == "" && len(j.opts.Scope.Servers) > 0, covered: j.readings.cover(ev, j.covered),
+			lost: j.Lost || at < len(lost) && lost[at].Holds(ev.Time), repeats: j.index.Has(ev.Hash),
 		})
-	}
-	return findings, lookups.Wait()
-}
-
-// lower applies the standing of a call's own document, which can never raise a verdict.
-func lower(f *Finding, own standing) {
-	switch {
-	case own.disregarded || own.verdict == Intact:
-	case !f.Verdict.Tampering():
-		f.Verdict, f.Note = own.verdict, own.note
-	default:
-		f.addNote(own.note)
-	}
-}
-
-// compare sets a registered call's verdict. It returns the log's record of the call, if that differs.
-func (c *check) compare(f *Finding, r *run, call *trail.Call, s *slot, partner *stray) (found *ingest.Record) {
-	inLog := s.has(metRequest | metResponse)
-	if partner != nil {
-		f.SourceFile, f.Line = c.inputs[partner.input].name, partner.line
-	} else if inLog || s.has(lackedByCopy) {
-		f.SourceFile, f.Line = c.inputs[s.input].name, int64(s.line)
-	}
-	switch {
-	case !c.differs(s):
-		f.Verdict, f.Note = c.witness.unchanged(&r.standing, call.Record.Time)
-		if r.unregistered && r.verdict == Unverified && inLog && !c.Trust.Before.IsZero() && c.covered.Surrounds(call.Record.Time) {
-			f.Verdict, f.Note = Inserted, "within the span that was covered before --trust-before, and "+r.note
+		if left.matches[1-left.half].ID != match.None {
+			f.addNote([]string{"its response", "its request"}[left.half] + " is registered")
 		}
-		if s.has(guessed) && !f.Verdict.Tampering() {
-			f.Verdict, f.Note = Unverified, "identical events with no time are in inputs that overlap, so this call may be in none; reconcile each copy alone"
+		f.identify(event.Hash{}, e)
+		if !opens {
+			f.hideHashes()
 		}
-		return nil
-	case s.has(extended):
-		f.Verdict, f.Note = Unverified, "the event was cut short when it was registered; the log's whole text begins with it, and nothing vouches for the rest"
-	case partner != nil && partner.cutBySplunk():
-		f.Verdict, f.Note = Unverified, "the log's event is cut short at Splunk's length limit; reconcile the host's own log"
-	case partner != nil || inLog:
-		found, f.Changes = c.changes(call, s, partner)
-		f.Verdict, f.Note = Modified, describeChange(call, s, partner, f.Changes)
-	case s.has(lackedByCopy):
-		f.Verdict, f.Note = Missing, "this input lacks the call, and another input that covers the same stretch has it"
-	default:
-		f.Verdict, f.Note = Missing, "registered, and not in the log"
-	}
-	if f.Verdict == Missing && slices.ContainsFunc(c.inputs, func(in *input) bool { return in.incomplete }) {
-		f.addNote("an input is incomplete, so export it again")
-	}
-	if r.verdict != Intact {
-		f.Verdict, f.Note = r.verdict, r.note+"; the log does not have the call as the vault has it"
-	}
-	return found
-}
-
-// judgeStrays gives a verdict to each call that only the log has.
-func (c *check) judgeStrays(ctx context.Context) error {
-	lost := mergeSpans(c.lost)
-	for _, s := range c.strays {
-		if s.paired || c.Scope.excludes(s.half().Time, s.record.Server) {
-			continue
-		}
-		if c.answersWhatCameBefore(s) {
-			c.tally.Skipped++
-			continue
-		}
-		f := Finding{Record: s.record, SourceFile: c.inputs[s.input].name, Line: s.line}
-		f.Verdict, f.Note = c.judgeStray(s, lost)
-		if s.anchor != nil {
-			f.addNote([]string{"its request", "its response"}[s.anchor.ref.half()] + " is registered")
-		}
-		if err := cmp.Or(ctx.Err(), c.tally.add(f)); err != nil {
+		if err := cmp.Or(ctx.Err(), t.add(f)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// answersWhatCameBefore reports whether a stray is a bare error or an empty
-// result in its input's first minute: the answer to a ping, say, that the export cut off.
-func (c *check) answersWhatCameBefore(s *stray) bool {
-	t := s.half().Time
-	return s.doubtful && s.anchor == nil && t.Valid && t.UTC().Sub(c.inputs[s.input].span.From.UTC()) < time.Minute
-}
-
-func (c *check) judgeStray(s *stray, lost []trail.Span) (Verdict, string) {
-	t := s.half().Time
-	i, _ := slices.BinarySearchFunc(lost, t, func(span trail.Span, t ingest.Time) int { return cmp.Compare(span.To.Millis, t.Millis) })
-	switch {
-	case !t.Valid && c.Scope.timed():
-		return Uncovered, "it has no time, so the scope cannot place it; reconcile without --since and --until"
-	case !t.Valid:
-		return Uncovered, "not in the trail, and it has no time"
-	case !c.covered.Holds(t):
-		return Uncovered, "not in the trail, and outside the span that the trail covers"
-	case i < len(lost) && lost[i].Holds(t):
-		return Unverified, "not in the vault, which has lost calls from this time"
-	case !c.Scope.hasServer(s.record.Server):
-		return Uncovered, "not in the trail, and it names no server, so the scope cannot place it"
-	case s.doubtful:
-		return Uncovered, "a response whose request is not in the log; it may answer something other than a tool call"
-	case s.cutBySplunk():
-		return Unverified, "the event is cut short at Splunk's length limit; reconcile the host's own log"
-	case c.repeats(s):
-		return Inserted, "a repeat of a registered call"
-	}
-	return Inserted, "not in the trail, though the trail covers its time"
-}
-
 // mergeSpans returns disjoint spans, in order, that hold the same times.
-func mergeSpans(spans []trail.Span) (merged []trail.Span) {
-	spans = slices.DeleteFunc(spans, trail.Span.IsZero)
-	slices.SortFunc(spans, func(a, b trail.Span) int { return cmp.Compare(a.From.Millis, b.From.Millis) })
+func mergeSpans(spans []event.Span) (merged []event.Span) {
+	spans = slices.DeleteFunc(spans, event.Span.IsZero)
+	slices.SortFunc(spans, func(a, b event.Span) int { return cmp.Compare(a.From.Millis, b.From.Millis) })
 	for _, span := range spans {
 		if last := len(merged) - 1; last >= 0 && merged[last].Holds(span.From) {
 			merged[last].Join(span)

@@ -30,6 +30,7 @@ const (
 type Summary struct {
 	Result  Result   `json:"result"`
 	Reasons []string `json:"reasons"` // why Result is not Clean, a sentence each
+	Doubts  []string `json:"-"`       // those of the Reasons that Totals does not show
 	Notes   []string `json:"notes"`   // what else a reader should know; these do not affect Result
 
 	Subject     Subject   `json:"subject"`
@@ -45,6 +46,7 @@ type Summary struct {
 
 	Asked   Span     `json:"span_asked"`
 	Servers []string `json:"servers_asked"`
+	Hosts   []string `json:"hosts_asked"`
 	Covered Span     `json:"span_covered"`
 
 	// Unprotected runs from the end of the covered span to the end of the
@@ -52,18 +54,23 @@ type Summary struct {
 	Unprotected Span `json:"span_unprotected"`
 
 	Checkpoints    int       `json:"checkpoints"`             // those that the registry vouches for
-	Disregarded    int       `json:"checkpoints_disregarded"` // registered from TrustBefore on
+	Disregarded    int       `json:"checkpoints_disregarded"` // registered from TrustBefore on, so they vouch for nothing
 	LastRegistered time.Time `json:"last_registered_at,omitzero"`
 	Lag            *Lag      `json:"registration_lag,omitempty"`
 
 	HolderChanges []HolderChange `json:"holder_changes"`
 	Break         *Break         `json:"continues,omitempty"`
 
-	Totals     Totals         `json:"totals"`
-	ByServer   []ServerTotals `json:"totals_by_server"`
-	Timeline   Timeline       `json:"timeline"`
-	Skipped    int64          `json:"skipped_events"`     // no tool calls, so nothing protects them
-	OutOfScope int64          `json:"calls_out_of_scope"` // in the log, and not judged
+	Totals   Totals         `json:"totals"`
+	ByServer []ServerTotals `json:"totals_by_server"`
+	Timeline Timeline       `json:"timeline"`
+
+	// Others counts the other events by verdict. Totals has them too, but for the intact ones.
+	Others     Totals   `json:"other_events"`
+	CallsOnly  bool     `json:"calls_only"`
+	SkipShapes []string `json:"skip_shapes"`
+	Skipped    int64    `json:"skipped_events"`     // by those shapes, so nothing protects them
+	OutOfScope int64    `json:"calls_out_of_scope"` // in the log, and not judged
 }
 
 // Seconds is a length of time in whole seconds.
@@ -85,6 +92,7 @@ type Input struct {
 	SHA256  ingest.Hash `json:"sha256"`
 	Format  string      `json:"format"`
 	Calls   int64       `json:"calls"`
+	Others  int64       `json:"other_events"`
 	Skipped int64       `json:"skipped_events"`
 }
 
@@ -109,7 +117,7 @@ type Break struct {
 	Reason string `json:"reason"`
 }
 
-// Totals counts the rows of the whole evidence table by verdict, intact ones too.
+// Totals counts the rows of the whole evidence table by verdict, intact calls too.
 type Totals struct {
 	Intact     int64 `json:"intact"`
 	Modified   int64 `json:"modified"`

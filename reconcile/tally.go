@@ -1,13 +1,20 @@
 package reconcile
 
 import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"hash"
 	"maps"
 	"slices"
 	"time"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/registry"
+	"trailctl/reconcile/internal/audit"
 )
 
 // A tally passes findings on, and builds the Summary as they go by.
@@ -17,6 +24,9 @@ type tally struct {
 	unanchored bool // the auditor vouches for nothing
 	emit       func(Finding) error
 
+	mac      hash.Hash
+	repeated map[[16]byte]uint32
+
 	servers     map[string]*Totals
 	buckets     map[int64]*Totals // by start, in seconds
 	first, last int64
@@ -24,27 +34,50 @@ type tally struct {
 	lagCount    int64
 }
 
-func newTally(subject Subject, w *witness, all bool, emit func(Finding) error) *tally {
+// newTally starts a summary. Key hides what findings' IDs are made from.
+func newTally(view *audit.RegistryView, key event.Hash, all bool, emit func(Finding) error) *tally {
+	rehearsal := registry.IsFile(view.Address)
+	if key.IsZero() { // it was lost with the vault's settings
+		rand.Read(key[:])
+	}
 	return &tally{
-		Subject: subject, CheckedAt: time.Now().UTC().Truncate(time.Second),
-		Registry: w.Registry, Rehearsal: registry.IsFile(w.Registry),
-		Pinned: w.pinned != "", TrustBefore: w.Before.UTC(), Signer: w.signers(),
-		MaxLag: Seconds(w.MaxLag / time.Second), Timeline: Timeline{Width: 1},
-		unanchored: w.pinned == "" && w.Before.IsZero() && !registry.IsFile(w.Registry),
+		CheckedAt: time.Now().UTC().Truncate(time.Second), Registry: view.Address, Rehearsal: rehearsal,
+		Pinned: view.Trail != "", TrustBefore: view.Before.UTC(), Signer: view.SignerNames(),
+		MaxLag: Seconds(view.MaxLag / time.Second), Timeline: Timeline{Width: 1},
+		unanchored: view.Trail == "" && view.Before.IsZero() && !rehearsal,
 		all:        all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
+		mac: hmac.New(sha256.New, append([]byte("trailctl/finding/"), key[:]...)), repeated: map[[16]byte]uint32{},
 	}
 }
 
 func (t *tally) add(f Finding) error {
-	t.count(f.Verdict, f.Record.Server, f.Record.Time, f.RegisteredAt)
+	t.count(f.Verdict, f.Kind, f.Record.Server, f.Record.Time, f.RegisteredAt)
 	if f.Verdict == Intact && !t.all || t.emit == nil {
 		return nil
 	}
+	f.ID = t.idOf(&f)
 	return t.emit(f)
 }
 
+func (t *tally) idOf(f *Finding) string {
+	var nth uint32 // of identical entries that only the log has
+	if f.Checkpoint == 0 {
+		key := [16]byte(f.identity[:])
+		nth = t.repeated[key]
+		t.repeated[key]++
+	}
+	t.mac.Reset()
+	t.mac.Write(binary.BigEndian.AppendUint32(append(f.identity[:], f.Verdict...), nth))
+	return hex.EncodeToString(t.mac.Sum(nil)[:16])
+}
+
 // count records a row without passing it on.
-func (t *tally) count(v Verdict, server string, at ingest.Time, registered time.Time) {
+func (t *tally) count(v Verdict, kind Kind, server string, at event.Time, registered time.Time) {
+	if kind == AboutEvent {
+		if *t.Others.counter(v)++; v == Intact {
+			return
+		}
+	}
 	*t.Totals.counter(v)++
 	*totalsIn(t.servers, server).counter(v)++
 	if !at.Valid {
@@ -110,18 +143,21 @@ func (t *tally) widen() {
 
 // doubtf records a reason why the result cannot be clean.
 func (t *tally) doubtf(format string, args ...any) {
-	t.Reasons = append(t.Reasons, fmt.Sprintf(format, args...))
+	t.Doubts = append(t.Doubts, fmt.Sprintf(format, args...))
 }
 
 func (t *tally) notef(format string, args ...any) {
 	t.Notes = append(t.Notes, fmt.Sprintf(format, args...))
 }
 
-// vouch counts a checkpoint that the registry vouches for.
-func (t *tally) vouch(s *standing) {
-	t.Checkpoints++
-	if s.entry.RegisteredAt.After(t.LastRegistered) {
-		t.LastRegistered = s.entry.RegisteredAt
+// countCheckpoint counts a checkpoint that vouches, or that came too late to.
+func (t *tally) countCheckpoint(r *audit.Registration) {
+	if r.Later {
+		t.Disregarded++
+	} else if r.Vouches() {
+		if t.Checkpoints++; r.Entry.RegisteredAt.After(t.LastRegistered) {
+			t.LastRegistered = r.Entry.RegisteredAt
+		}
 	}
 }
 
@@ -149,7 +185,7 @@ func (t *tally) conclude() Summary {
 			tampered = tampered || v.Tampering()
 		}
 	}
-	switch t.Reasons = append(found, t.Reasons...); {
+	switch t.Reasons = append(found, t.Doubts...); {
 	case tampered:
 		t.Result = Tampered
 	case len(t.Reasons) > 0:

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/lines"
-	"trailctl/internal/repeats"
-	"trailctl/internal/trail"
+	"trailctl/internal/parallel"
+	"trailctl/reconcile/internal/audit"
 	"trailctl/seal"
 )
 
@@ -38,7 +38,7 @@ type VerifyOptions struct {
 // A verifier is one Verify.
 type verifier struct {
 	VerifyOptions
-	witness *witness
+	view *audit.RegistryView
 
 	mu          sync.Mutex
 	checkpoints map[string]func() (*provenCheckpoint, error) // by their text
@@ -48,42 +48,48 @@ type verifier struct {
 // finding, in order. It takes what Export writes, and also the lines that users
 // of Lemma's SDK keep: {docHash, randomness, record}, or ciphertext for record.
 func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (Summary, error) {
-	w, err := newWitness(opts.Trust)
+	view, err := opts.Trust.view()
 	if err != nil {
 		return Summary{}, err
 	}
-	v := &verifier{VerifyOptions: opts, witness: w, checkpoints: map[string]func() (*provenCheckpoint, error){}}
-	t := newTally(Receipts, w, opts.All, emit)
+	v := &verifier{VerifyOptions: opts, view: view, checkpoints: map[string]func() (*provenCheckpoint, error){}}
+	// An ID here is made only from a leaf, which hides its entry, so any key will do.
+	t := newTally(view, sha256.Sum256(nil), opts.All, emit)
 	source := &meter{from: opts.Receipts, sum: sha256.New()}
-	var readErr error
-	batches := func(yield func([]lines.Line) bool) {
+	produce := func(ctx context.Context, submit func([]lines.Line, int64) error) error {
 		for batch, err := range lines.Batches(ctx, source, MaxReceiptBytes) {
-			if readErr = err; err != nil || !yield(batch) {
-				return
+			if err != nil {
+				return fmt.Errorf("%s: %w", opts.Name, err)
+			}
+			if err := submit(batch, int64(len(batch[0].Text))); err != nil { // only the first can be longer than one read
+				return err
 			}
 		}
+		return nil
 	}
-	size := func(batch []lines.Line) int64 { return int64(len(batch[0].Text)) } // only the first can be longer than one read
-	var covered trail.Span
-	intact, repeated := map[repeats.Fingerprint]struct{}{}, 0
-	seen := map[*provenCheckpoint]bool{}
-	err = inOrder(ctx, batches, size, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
+	var covered event.Span
+	var receipts, repeated int64
+	intact, seen := map[[12]byte]struct{}{}, map[*provenCheckpoint]bool{}
+	err = parallel.Map(ctx, produce, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
 		if opts.Progress != nil {
 			opts.Progress(source.bytes.Load())
 		}
 		for i := range claims {
 			c := &claims[i]
-			if c.checkpoint != nil {
+			if receipts++; c.checkpoint != nil {
 				seen[c.checkpoint] = true
 			}
-			if c.Verdict == Intact {
-				key := repeats.FingerprintOf(c.receipt.DocHash)
-				if _, again := intact[key]; again {
-					repeated++
-					c.addNote("an earlier receipt is for the same call")
-				}
-				intact[key] = struct{}{}
-				covered.Join(upTo(trail.Span{From: c.Record.Time, To: c.Record.Time}, c.RegisteredAt))
+			if _, again := intact[[12]byte(c.leaf[:])]; again && c.Verdict == Intact {
+				repeated++
+				c.addNote("an earlier receipt is for the same call")
+			} else if c.Verdict == Intact {
+				intact[[12]byte(c.leaf[:])] = struct{}{}
+			}
+			if c.Verdict == Intact && audit.Precedes(c.Record.Time, c.RegisteredAt) {
+				covered.Add(c.Record.Time)
+			}
+			if c.identify(c.leaf, nil); len(opts.Keys) == 0 {
+				c.hideHashes()
 			}
 			if err := t.add(c.Finding); err != nil {
 				return err
@@ -91,14 +97,11 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 		}
 		return nil
 	})
-	if err == nil && readErr != nil {
-		err = fmt.Errorf("%s: %w", opts.Name, readErr)
-	}
 	if err != nil {
 		return Summary{}, err
 	}
-	t.Inputs = []Input{{opts.Name, source.bytes.Load(), ingest.Hash(source.sum.Sum(nil)), "receipts", t.Totals.Sum(), 0}}
-	t.Covered = spanOf(covered)
+	t.Subject, t.Covered = Receipts, spanOf(covered)
+	t.Inputs = []Input{{Name: opts.Name, Bytes: source.bytes.Load(), SHA256: event.Hash(source.sum.Sum(nil)), Format: "receipts", Calls: receipts}}
 	stateCheckpoints(t, seen)
 	if repeated > 0 {
 		t.notef("%d of the intact receipts repeat an earlier one, so they stand for %d calls.", repeated, len(intact))
@@ -110,14 +113,9 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 func stateCheckpoints(t *tally, seen map[*provenCheckpoint]bool) {
 	trails, counted := map[string]bool{}, map[seal.DocHash]bool{}
 	for c := range seen {
-		trails[string(c.Statement.Trail)] = true
-		switch {
-		case counted[c.entry.DocHash]:
-		case c.disregarded:
-			t.Disregarded, counted[c.entry.DocHash] = t.Disregarded+1, true
-		case c.vouched():
-			t.vouch(&c.standing)
-			counted[c.entry.DocHash] = true
+		if trails[string(c.Statement.Trail)] = true; !counted[c.Entry.DocHash] && (c.Later || c.Vouches()) {
+			counted[c.Entry.DocHash] = true
+			t.countCheckpoint(&c.Registration)
 		}
 	}
 	t.Trail = strings.Join(slices.Sorted(maps.Keys(trails)), ", ")

@@ -10,6 +10,7 @@ import (
 	"trailctl/commit"
 	"trailctl/internal/lemma"
 	"trailctl/internal/registry"
+	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
 
@@ -72,12 +73,10 @@ func (j *job) checkNotRolledBack(ctx context.Context) error {
 			return err
 		}
 		// Another process may have added that run since the vault was read.
-		runs, err := j.vault.Chain()
-		if err != nil {
+		if err := j.refresh(); err != nil {
 			return err
 		}
-		if len(runs) >= next {
-			j.runs = runs
+		if len(j.runs) >= next {
 			continue
 		}
 		return j.breach(ErrRollback, fmt.Sprintf("it lacks checkpoint %d, which was registered at %s",
@@ -102,7 +101,36 @@ func (j *job) holds(ctx context.Context, run *vault.Run) (bool, error) {
 		return false, j.breach(ErrFork, fmt.Sprintf("checkpoint %d was registered at %s with root %s, and the vault has %s",
 			run.Number, entry.RegisteredAt.Format(time.RFC3339), entry.Root, run.Checkpoint.Root))
 	}
+	if found {
+		j.registeredAt[run.Number] = entry.RegisteredAt
+	}
 	return found, err
+}
+
+// unrecorded returns when the latest confirmed checkpoints were registered, of
+// those that no manifest says it for. A few are enough, as each run adds only one.
+func (j *job) unrecorded(ctx context.Context) (found []trail.Registration, err error) {
+	const most = 8
+	recorded := map[int]bool{}
+	for _, run := range j.runs {
+		for _, r := range run.Manifest.Registered {
+			recorded[r.Checkpoint] = true
+		}
+	}
+	for number := j.confirmed; number > 0 && len(found) < most; number-- {
+		if recorded[number] {
+			continue
+		}
+		if j.registeredAt[number].IsZero() {
+			if held, err := j.holds(ctx, j.runs[number-1]); errors.Is(err, ErrFork) {
+				return nil, err
+			} else if !held {
+				break // a later run can record it
+			}
+		}
+		found = append(found, trail.Registration{Checkpoint: number, At: j.registeredAt[number].UTC()})
+	}
+	return found, nil
 }
 
 // sendCheckpoints takes no lock. Processes that overlap send the same documents

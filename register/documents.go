@@ -53,37 +53,35 @@ func (j *job) parcels(owed spans, size int, unreadable func(error)) iter.Seq[par
 type block struct {
 	run   *vault.Run
 	first int64 // the number in the trail of its first call
-	calls []trail.Call
+	calls []trail.Entry
 }
 
 func (j *job) blocks(owed spans, unreadable func(error)) iter.Seq[block] {
 	return func(yield func(block) bool) {
-		readSegment := func(run *vault.Run, number int, first int64) bool {
-			segment, err := run.OpenSegment(number)
+		readSegment := func(segment *vault.Segment, first int64) bool {
+			blocks, err := segment.Blocks()
 			if err != nil {
-				unreadable(run.Damaged(err))
-				return true
+				unreadable(segment.Run.Damaged(err))
 			}
-			defer segment.Close()
-			for i, b := range segment.Index.Blocks {
-				if owed.overlaps(span{first, first + b.Calls}) {
-					if calls, err := segment.Block(i); err != nil {
+			for _, b := range blocks {
+				if owed.overlaps(span{first, first + b.Entries}) {
+					if calls, err := b.ReadSealed(); err != nil {
 						unreadable(err)
-					} else if !yield(block{run, first, calls}) {
+					} else if !yield(block{segment.Run, first, calls}) {
 						return false
 					}
 				}
-				first += b.Calls
+				first += b.Entries
 			}
 			return true
 		}
 		var first int64
 		for _, run := range j.runs {
-			for i, segment := range run.Manifest.Segments {
-				if owed.overlaps(span{first, first + segment.Calls}) && !readSegment(run, i, first) {
+			for _, segment := range run.Segments()[:len(run.Manifest.Calls)] {
+				if owed.overlaps(span{first, first + segment.Entries}) && !readSegment(segment, first) {
 					return
 				}
-				first += segment.Calls
+				first += segment.Entries
 			}
 		}
 	}

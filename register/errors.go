@@ -60,5 +60,5 @@ func (j *job) denial(err error) error {
 func (j *job) breach(kind error, detail string) error {
 	return fmt.Errorf("%w: %s. Keep %s as evidence. Restore the current vault if there is one; "+
 		"else go on in a new one with trailctl init --continues %s --reason TEXT",
-		kind, detail, j.vault.Path(), j.vault.Settings.Trail)
+		kind, detail, j.vault.Name(), j.vault.Settings.Trail)
 }

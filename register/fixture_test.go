@@ -108,22 +108,19 @@ func (f *fixture) runIn(ctx context.Context, want counts, reason string) registe
 }
 
 // stored returns the vault's calls, in order.
-func (f *fixture) stored() (calls []trail.Call) {
+func (f *fixture) stored() (calls []trail.Entry) {
 	v, err := vault.Open(f.options.Vault)
 	f.must(err)
 	defer v.Close()
-	runs, err := v.Chain()
-	f.must(err)
-	for _, run := range runs {
-		for i := range run.Manifest.Segments {
-			segment, err := run.OpenSegment(i)
+	for _, run := range v.Runs {
+		for _, segment := range run.Segments() {
+			blocks, err := segment.Blocks()
 			f.must(err)
-			for b := range segment.Index.Blocks {
-				block, err := segment.Block(b)
+			for _, b := range blocks {
+				block, err := b.ReadSealed()
 				f.must(err)
 				calls = append(calls, block...)
 			}
-			segment.Close()
 		}
 	}
 	return calls
@@ -171,7 +168,7 @@ func (f *fixture) interceptWrites(match func(lemma.Registration) bool, hook regi
 
 func always(lemma.Registration) bool { return true }
 
-func only(call trail.Call) func(lemma.Registration) bool {
+func only(call trail.Entry) func(lemma.Registration) bool {
 	return func(r lemma.Registration) bool { return r.DocHash == call.DocHash.String() }
 }
 

@@ -27,7 +27,7 @@ type refusal struct {
 }
 
 // readLedger returns an empty ledger beside any error.
-func readLedger(v *vault.Vault, runs []*vault.Run) (*ledger, error) {
+func readLedger(v *vault.Folder, runs []*vault.Run) (*ledger, error) {
 	book, err := vault.ReadState[ledger](v, callState)
 	if err != nil {
 		return &ledger{}, err
@@ -35,8 +35,8 @@ func readLedger(v *vault.Vault, runs []*vault.Run) (*ledger, error) {
 	known := book.Through.place(runs)
 	if known == 0 && book.Through != (mark{}) {
 		// Another process may have uploaded a run that is newer than runs.
-		if now, err := v.Chain(); err == nil {
-			known = min(book.Through.place(now), len(runs))
+		if v.Refresh() == nil {
+			known = min(book.Through.place(v.Runs), len(runs))
 		}
 	}
 	book.keep(runs[:known])

@@ -7,8 +7,9 @@
 //
 //	result, err := register.Run(ctx, register.Options{Vault: "vault", APIKey: key})
 //
-// Call [Check] before adding a run, to learn whether the vault was rolled back
-// or forked. [Owed] counts what is left without asking the registry.
+// [Check] only learns whether the vault was rolled back or forked, and [Owed]
+// counts what is left without asking the registry. A backfill does all three on
+// the vault that it has open, through an [Uploader].
 //
 // The registry is told hashes, the issuer id and a subject id, and never a
 // field, a leaf or any randomness.
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"trailctl/internal/registry"
+	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
 
@@ -89,63 +91,66 @@ type Rejection struct {
 // A job is one piece of work on a vault.
 type job struct {
 	Options
-	vault    *vault.Vault
+	vault    *vault.Folder
 	runs     []*vault.Run
 	registry registry.Registry
 
-	confirmed int // the runs, from the first, whose checkpoints the registry holds
-	lostFrom  int // the first run that the registry once confirmed and now lacks, or 0
-	result    Result
+	confirmed    int               // the runs, from the first, whose checkpoints the registry holds
+	lostFrom     int               // the first run that the registry once confirmed and now lacks, or 0
+	registeredAt map[int]time.Time // of the checkpoints that the registry has shown
+	result       Result
 }
 
-func open(o Options) (*job, error) {
+// An Uploader works on an open vault. It ignores Options.Vault.
+type Uploader struct {
+	Options
+	Folder *vault.Folder
+}
+
+func (u Uploader) start() (*job, error) {
+	o, v := u.Options, u.Folder
 	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
 	o.timeout, o.patience = cmp.Or(o.timeout, 10*time.Second), cmp.Or(o.patience, 15*time.Second)
-	v, err := vault.Open(o.Vault)
-	if err != nil {
-		return nil, err
-	}
-	j := &job{Options: o, vault: v, result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}}
+	j := &job{Options: o, vault: v, registeredAt: map[int]time.Time{}, result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}}
 	// The state is read first, so that it names no run that is added meanwhile.
 	// The registry has the last word on checkpoints, so an unreadable state counts as none.
 	state, _ := vault.ReadState[mark](v, checkpointState)
-	if j.runs, err = v.Chain(); err != nil {
-		v.Close()
+	if err := j.refresh(); err != nil {
 		return nil, err
 	}
 	j.confirmed = state.place(j.runs)
 	return j, nil
 }
 
+// refresh takes in the runs that another process has added.
+func (j *job) refresh() error {
+	if err := j.vault.Refresh(); err != nil {
+		return err
+	}
+	j.runs = j.vault.Runs
+	return j.vault.CheckChain()
+}
+
+func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err error) {
+	v, err := vault.Open(o.Vault)
+	if err != nil {
+		return result, err
+	}
+	defer v.Close()
+	return do(Uploader{o, v})
+}
+
 // Owed counts what is pending and rejected from the vault alone. It reads no
 // calls and writes nothing.
 func Owed(vaultPath string) (Result, error) {
-	j, err := open(Options{Vault: vaultPath})
-	if err != nil {
-		return Result{}, err
-	}
-	defer j.vault.Close()
-	return j.tally()
+	return withVault(Options{Vault: vaultPath}, Uploader.Owed)
 }
 
 // Check asks the registry for the vault's last checkpoint and the one after it.
 // It needs no API key and writes nothing. The error wraps [ErrRollback] or
 // [ErrFork] if the two disagree, and [ErrUnreachable] if the registry cannot say.
 func Check(ctx context.Context, o Options) error {
-	j, err := open(o)
-	if err != nil {
-		return err
-	}
-	defer j.vault.Close()
-	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: j.timeout / 2}); err != nil {
-		return err
-	}
-	bounded, cancel := context.WithTimeout(ctx, j.checkpointTime())
-	defer cancel()
-	err = j.locate(bounded)
-	if failure, ok := errors.AsType[registryError](err); ok && !errors.Is(err, ErrUnreachable) {
-		return cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrUnreachable, failure.error))
-	}
+	_, err := withVault(o, func(u Uploader) ([]trail.Registration, error) { return u.Check(ctx) })
 	return err
 }
 
@@ -157,11 +162,45 @@ func Check(ctx context.Context, o Options) error {
 // other blocks are sent. The Result is valid beside any error but a failure to
 // open the vault.
 func Run(ctx context.Context, o Options) (Result, error) {
-	j, err := open(o)
+	return withVault(o, func(u Uploader) (Result, error) { return u.Run(ctx) })
+}
+
+// Owed is the function [Owed].
+func (u Uploader) Owed() (Result, error) {
+	j, err := u.start()
 	if err != nil {
 		return Result{}, err
 	}
-	defer j.vault.Close()
+	return j.tally()
+}
+
+// Check is the function [Check]. It also returns when some checkpoints were
+// registered whose times no run has recorded yet.
+func (u Uploader) Check(ctx context.Context) ([]trail.Registration, error) {
+	j, err := u.start()
+	if err != nil {
+		return nil, err
+	}
+	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: j.timeout / 2}); err != nil {
+		return nil, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, j.checkpointTime())
+	defer cancel()
+	err = j.locate(bounded)
+	if failure, ok := errors.AsType[registryError](err); ok && !errors.Is(err, ErrUnreachable) {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrUnreachable, failure.error))
+	} else if err != nil {
+		return nil, err
+	}
+	return j.unrecorded(bounded)
+}
+
+// Run is the function [Run].
+func (u Uploader) Run(ctx context.Context) (Result, error) {
+	j, err := u.start()
+	if err != nil {
+		return Result{}, err
+	}
 	err = j.explain(ctx, j.send(ctx))
 	result, tallyErr := j.tally()
 	return result, cmp.Or(err, tallyErr)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,36 +10,55 @@ import (
 
 // flagsFirst moves a command's flags ahead of its file names, because the
 // parser stops at the first name. Whatever follows "--" stays as it is.
-func flagsFirst(app *cli.App, args []string) []string {
+//
+// A flag that takes one value is an error if it is given twice. The parser would
+// keep the last, and so could check another vault or time than a script means.
+func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	if len(args) < 3 || args[len(args)-1] == "--generate-bash-completion" {
-		return args
+		return args, nil
 	}
-	command := app.Command(args[1])
-	if command == nil || len(command.Subcommands) > 0 {
-		return args
+	command, start := app.Command(args[1]), 2
+	if command != nil && len(command.Subcommands) > 0 {
+		command, start = command.Command(args[2]), 3
 	}
-	flags, names := slices.Clone(args[:2]), []string{"--"}
-	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
-		switch arg := rest[0]; {
-		case arg == "--":
-			return slices.Concat(flags, names, rest[1:])
-		case arg == "-" || !strings.HasPrefix(arg, "-"):
+	if command == nil {
+		return args, nil
+	}
+	flags, names := slices.Clone(args[:start]), []string{"--"}
+	given := map[cli.Flag]bool{}
+	for rest := args[start:]; len(rest) > 0; rest = rest[1:] {
+		arg := rest[0]
+		if arg == "--" {
+			return slices.Concat(flags, names, rest[1:]), nil
+		}
+		if arg == "-" || !strings.HasPrefix(arg, "-") {
 			names = append(names, arg)
-		case !takesValue(command, strings.TrimLeft(arg, "-")):
-			flags = append(flags, arg)
+			continue
+		}
+		flags = append(flags, arg)
+		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		flag := valueFlag(command, name)
+		if _, repeats := flag.(*cli.StringSliceFlag); flag != nil && given[flag] && !repeats {
+			return nil, fmt.Errorf("--%s is given twice, and takes one value; drop one", name)
+		}
+		switch given[flag] = true; {
+		case flag == nil || hasValue:
 		case len(rest) == 1:
-			return append(flags, arg) // the parser reports the missing value
+			return flags, nil // the parser reports the missing value
 		default:
 			rest = rest[1:]
-			flags = append(flags, arg, rest[0])
+			flags = append(flags, rest[0])
 		}
 	}
-	return append(flags, names...)
+	return append(flags, names...), nil
 }
 
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(f cli.Flag) bool {
-		_, isSwitch := f.(*cli.BoolFlag)
-		return !isSwitch && slices.Contains(f.Names(), name)
-	})
+// valueFlag returns the command's flag of that name, unless it is a switch.
+func valueFlag(command *cli.Command, name string) cli.Flag {
+	for _, f := range command.Flags {
+		if _, isSwitch := f.(*cli.BoolFlag); !isSwitch && slices.Contains(f.Names(), name) {
+			return f
+		}
+	}
+	return nil
 }

@@ -115,7 +115,7 @@ func TestCheckerFailsAlteredReceipts(t *testing.T) {
 	l.write("forged/vault.json", []string{swap(t, strings.TrimSpace(l.read("vault/vault.json")), "vault.registry", "forged.registry")})
 	l.check(registry.Create(l.path("forged.registry")))
 	l.must(0, "backfill", "--vault", "forged", "logs/1-plain.jsonl")
-	forged, _, _ := strings.Cut(l.must(0, "export", "--vault", "forged").stdout, "\n")
+	forged, _, _ := strings.Cut(l.must(0, "export", "--vault", "forged", "--reveal", "all").stdout, "\n")
 
 	l.outsider(1, slices.Concat(
 		giving("ok", good, changed(`1.50`, `15e-1`)),
@@ -173,9 +173,57 @@ func TestCheckerPassesFreshReceipts(t *testing.T) {
 
 	sealed := l.export("--tool", "tool-7", "--key", "vault.key", "--recipient", l.keygen("auditor.key"))
 	withoutEvents := l.export("--tool", "tool-8")
+	for _, fields := range []string{"all", "tool", "subject", "ts,actor,subject", "all,subject"} {
+		withoutEvents = append(withoutEvents, l.export("--tool", "tool-8", "--reveal", fields)...)
+	}
+	request, response := rpc(1)
+	l.backfill([]string{splunkRow(request, l.at(2200))})
+	l.backfill([]string{splunkRow(response, l.at(2201))})
+	sample = append(sample, l.export("--key", "vault.key", "--since", stamp(l.at(2200)))...)
+	l.says(sample[len(sample)-1], `"kind":"event"`)
 	pinned := []string{"--registry", l.registry.URL, "--trail", l.trail}
 	l.outsider(0, giving("ok", slices.Concat(sample, sealed, withoutEvents)...), append(pinned, "--key", l.path("auditor.key"))...)
 	l.outsider(1, giving("FAILED", sealed...), append(pinned, "--key", l.path("vault.key"))...)
+}
+
+func TestCheckerAndVerifyFailAlteredFields(t *testing.T) {
+	l := newLab(t)
+	l.backfill(l.calls(0, 4))
+	edited := l.calls(0, 4)
+	edited[2] = swap(t, edited[2], "agent:2", "agent:9")
+	l.must(1, "backfill", "--vault", "vault", "--checkpoint-only", l.write("night", edited))
+	few, all := l.export("--reveal", "tool,actor,subject"), l.export("--reveal", "all")
+	good := few[1]
+	digests := regexp.MustCompile(`"digests":\{.*?\}`)
+	cases := []struct{ step, verdict, receipt string }{
+		{"1", "modified", swap(t, good, `"record":{`, `"record":{"outcome":"denied",`)},
+		{"1", "modified", swap(t, good, `"tool":"tool-1",`, ``)},
+		{"1", "unverified", swap(t, good, `"record":`, `"args":"harmless","record":`)},
+		{"1", "unverified", swap(t, good, `"record":`, member(all[1], "docHash")+`,"record":`)},
+		{"1", "modified", swap(t, good, `"record":`, `"events":["{}"],"record":`)},
+		{"1", "corrupt", swap(t, good, member(good, "rest")+",", ``)},
+		{"2", "modified", swap(t, good, `"actor":"agent:1"`, `"actor":"agent:9"`)},
+		{"2", "modified", swap(t, good, `"actor":"agent:1"`, `"actor":null`)},
+		{"2", "modified", swap(t, good, member(good, "subject"), member(few[0], "subject"))},
+		{"2", "modified", swap(t, all[1], member(all[1], "argsHash"), member(all[0], "argsHash"))},
+		{"4", "corrupt", swap(t, good, member(good, "rest"), member(few[0], "rest"))},
+		{"4", "corrupt", swap(t, all[1], member(all[1], "details"), member(all[0], "details"))},
+		{"4", "corrupt", swap(t, good, `"kind":"call"`, `"kind":"event"`)},
+		{"4", "corrupt", swap(t, few[4], `"kind":"version"`, `"kind":"call"`)},
+		{"2", "corrupt", swap(t, good, digests.FindString(good), digests.FindString(few[0]))},
+		{"5", "corrupt", swap(t, good, `"versionCount":0`, `"versionCount":1`)},
+		{"5", "corrupt", swap(t, good, `,"order":null`, ``)},
+		{"11", "modified", few[4]},
+	}
+	want := giving("ok", good, all[1])
+	for _, c := range cases {
+		want = append(want, checked{"FAILED step " + c.step + ":", c.receipt})
+		got := l.run("verify", l.write("one", []string{c.receipt}), "--registry", l.registry.URL, "--trail", l.trail, "--format", "jsonl")
+		if got.code == 0 || memberText(got.stdout, "verdict") != c.verdict {
+			t.Errorf("exit %d, want %s for %s:\n%s", got.code, c.verdict, c.receipt, got.stdout+got.stderr)
+		}
+	}
+	l.outsider(1, want, "--registry", l.registry.URL, "--trail", l.trail)
 }
 
 func TestCheckerAndVerifyAgreeOnLateCalls(t *testing.T) {

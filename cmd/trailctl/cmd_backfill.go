@@ -19,7 +19,7 @@ func backfillCommand() *cli.Command {
 		Name:      "backfill",
 		Usage:     "commit, seal, store and register the calls in logs",
 		ArgsUsage: "FILE...",
-		Description: `Adds one run, with the calls that the vault does not have yet, so exports may
+		Description: `Adds one run, with the events that the vault does not have yet, so exports may
 overlap. A FILE can be a folder, or - for standard input. The API key is read
 from LEMMA_API_KEY. On a vault that exists, --holder rotates the key.
 
@@ -27,8 +27,8 @@ Example:
   trailctl backfill --vault vault --init export.json
 
 Exit codes: 0 all stored and registered; 1 the vault is damaged, rolled back or
-forked; 2 could not run; 3 stored, but an input is incomplete or something is
-not registered yet.`,
+forked, or a log has a registered call with other content; 2 could not run;
+3 stored, but an input is incomplete or something is not registered yet.`,
 		Flags: slices.Concat([]cli.Flag{
 			vaultFlag(),
 			switchFlag("init", "make the vault if there is none"),
@@ -84,6 +84,12 @@ func runBackfill(c *cli.Context) error {
 	if c.Bool("json") {
 		err = errors.Join(err, printJSON(result))
 	}
+	if result.SecondVersions > 0 {
+		if err != nil {
+			sayf("trailctl: %v", err)
+		}
+		return exit(exitTampered)
+	}
 	if err == nil && len(result.Reasons) > 0 {
 		return exit(exitPartial)
 	}
@@ -113,8 +119,17 @@ func initIfAsked(c *cli.Context, opts pipeline.InitOptions) error {
 
 func sayStored(r pipeline.Result) {
 	saySources(r.Sources)
-	sayf("Read %s: %s new, %s already in the trail. Skipped %s.",
-		countOf(r.Read, "call"), humanize.Comma(r.Added), humanize.Comma(r.Known), countOf(r.Skipped, "other event"))
+	sayf("Read %s: %s new, %s already in the trail. Added %s.%s", countOf(r.Read, "call"), humanize.Comma(r.Added), humanize.Comma(r.Known),
+		countOf(r.Others, "other event"), ifAny(r.Skipped, " Your shapes skipped %s, which nothing protects."))
+	for _, doubt := range r.Doubts {
+		sayf("warning: %s", doubt)
+	}
+	for _, c := range r.Changed {
+		sayf("changed: %s: line %d: checkpoint %d registered this call with other content", c.Source, c.Line, c.Checkpoint)
+	}
+	if r.SecondVersions > 0 {
+		sayf("Tampering found: stored %s of registered calls. Run trailctl reconcile to see what changed.", countOf(r.SecondVersions, "second version"))
+	}
 	if r.Untimed > 0 {
 		sayf("Of the new calls, %s have no time. Backfill only this file, as it grows: any other copy of them would count anew.", humanize.Comma(r.Untimed))
 	}

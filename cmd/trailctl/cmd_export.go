@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
@@ -15,17 +16,19 @@ func exportCommand() *cli.Command {
 		Name:  "export",
 		Usage: "write receipts that an outsider can verify",
 		Description: `Writes one line of JSON for each chosen call, with the proof that leads from it
-to a checkpoint. With --key the original events come too, which recovers a
-deleted log.
+to a checkpoint. It shows the call's time, server, tool, actor and outcome, or
+what --reveal names. With --key it shows all, and the original events come too.
 
 Example:
   trailctl export --vault vault --actor agent:ops-bot --key holder.key --recipient PUBKEY --out receipts.jsonl
 
 Exit codes: 0 written; 1 part of the vault is damaged, and the rest was written;
-2 could not run; 3 no call was chosen, or no --key opens some of them.`,
+2 could not run; 3 no call was chosen, no --key opens some of them, or some
+are in format 1 and cannot show as little as --reveal names.`,
 		Flags: slices.Concat([]cli.Flag{vaultFlag()}, scopeFlags(), []cli.Flag{
 			listFlag("tool", "only calls to the tool `NAME`"),
 			listFlag("actor", "only calls by the actor `ID`"),
+			listFlag("reveal", "show only `FIELD,...`: ts, server, tool, actor, outcome, subject; or all"),
 			keyFlag("adds the original events"),
 			&cli.StringFlag{Name: "recipient", Usage: "seal the receipts to the public key `PUBKEY`"},
 		}, outputFlags(receiptFormats)),
@@ -43,6 +46,9 @@ func runExport(c *cli.Context) error {
 		Keys: p.keys(), Recipient: p.publicKey("recipient"),
 		Progress: func(done, total int64) { bar.calls("exporting", done, total) },
 	}
+	for _, list := range c.StringSlice("reveal") {
+		opts.Reveal = append(opts.Reveal, strings.Split(list, ",")...)
+	}
 	if p.noArguments(); p.err != nil {
 		return p.err
 	}
@@ -59,9 +65,14 @@ func runExport(c *cli.Context) error {
 	for _, damage := range result.Damage {
 		sayf("trailctl: left out: %s", damage)
 	}
+	if result.Format1 > 0 && opts.Reveal == nil {
+		sayf("warning: %s of them are in format 1 and show all, with hashes from which a short argument can be guessed", humanize.Comma(result.Format1))
+	}
 	switch {
 	case len(result.Damage) > 0:
 		return exit(exitTampered)
+	case result.Format1 > 0 && opts.Reveal != nil:
+		sayf("trailctl: left out %s in format 1, whose receipts cannot withhold a field; --reveal all writes them", countOf(result.Format1, "call"))
 	case result.Unopened > 0:
 		sayf("trailctl: %s of them have no events, because no --key opens their run; status --key names the key", humanize.Comma(result.Unopened))
 	case result.Receipts == 0:

@@ -25,7 +25,7 @@ func ingestCommand() *cli.Command {
 each call. FILE can be a folder, or - for standard input. Formats are recognised
 from their content.
 
-Parquet output also holds the events, with their arguments and results. It is
+Parquet output holds every event, with their arguments and results. It is
 private to you, and is valid input to the other commands.
 
 Example:
@@ -63,7 +63,7 @@ func runIngest(c *cli.Context) error {
 			}
 			source, err := ingest.Read(c.Context, in, opts, func(b ingest.Batch) error {
 				tally.Add(b.Calls)
-				return w.write(in.Name, b.Calls)
+				return w.write(in.Name, b)
 			})
 			if err != nil {
 				sources = nil
@@ -99,7 +99,7 @@ var recordColumns = []output.Column[ingest.Record]{
 	output.Hash("resultHash", func(r *ingest.Record) string { return r.ResultHash.String() }),
 }
 
-// A callWriter writes whole calls to Parquet, and their records to every other format.
+// A callWriter writes every entry to Parquet, and the calls' records to every other format.
 type callWriter struct {
 	parquet  []*ingest.ParquetWriter
 	records  *output.Writer[ingest.Record]
@@ -121,9 +121,10 @@ func newCallWriter(files []*output.File, opts ingest.Options) (w callWriter, err
 	return w, err
 }
 
-func (w callWriter) write(input string, calls []ingest.Call) error {
+func (w callWriter) write(input string, batch ingest.Batch) error {
+	calls := batch.Calls
 	for _, p := range w.parquet {
-		if err := p.Write(input, calls); err != nil {
+		if err := p.Write(input, batch); err != nil {
 			return err
 		}
 	}
@@ -162,9 +163,9 @@ func sayIngested(sources []ingest.Source, tally *ingest.Tally) {
 			format += "; events: " + strings.Join(s.Shapes, ", ")
 		}
 		sayf("%s: %s", s.Name, format)
-		sayf("  %s = %s%s%s + %s skipped%s", countOf(s.Events, "event"), countOf(s.Calls, "call"),
-			ifAny(s.Unreadable, " (%s unreadable)"), ifAny(s.Paired, " + %s paired with their request")+ifAny(s.Repeated, " + %s repeated"),
-			humanize.Comma(s.Skipped), ifAny(s.Previews, "; preview rows left out: %s"))
+		sayf("  %s = %s%s%s + %s%s%s", countOf(s.Events, "event"), countOf(s.Calls, "call"),
+			ifAny(s.Unreadable, " (%s unreadable)"), ifAny(s.Paired, " + %s paired with their request"), countOf(s.Others, "other event"),
+			ifAny(s.Skipped, " + %s skipped"), ifAny(s.Previews, "; preview rows: %s"))
 	}
 	if len(sources) > 1 {
 		sayf("In all: %s in %d files", countOf(tally.Calls, "call"), len(sources))

@@ -15,8 +15,8 @@ func reconcileCommand() *cli.Command {
 		ArgsUsage: "[FILE...]",
 		Description: `Checks the vault against the registry, and then the log against the vault. With
 no FILE it checks the vault alone. It needs no API key and writes nothing to the
-vault. The whole trail is expected in the log, unless --since, --until or
---server narrow it.
+vault. The whole trail is expected in the log, other events too, unless --since,
+--until, --server, --host or --calls-only narrow it.
 
 Example:
   trailctl reconcile --vault vault --registry https://registry.example --trail ID \
@@ -25,7 +25,8 @@ Example:
 Exit codes: 0 all intact; 1 tampering found; 2 could not run; 3 not everything
 could be vouched for.`,
 		Flags: slices.Concat([]cli.Flag{vaultFlag()}, trustFlags(), scopeFlags(), []cli.Flag{
-			keyFlag("shows what changed inside events"),
+			switchFlag("calls-only", "leave out the events that are no part of a call, as for a filtered export"),
+			keyFlag("shows hashes, and what changed inside events"),
 			switchFlag("each", "also look up every call's own document"),
 		}, evidenceFlags(), readingFlags()),
 		Action: runReconcile,
@@ -37,7 +38,7 @@ func runReconcile(c *cli.Context) error {
 	p := &parser{Context: c}
 	opts := reconcile.Options{
 		Vault: p.vault(), Trust: p.trust(), Scope: p.scope(), Keys: p.keys(),
-		Each: c.Bool("each"), All: c.Bool("all"), Progress: bar.calls,
+		CallsOnly: c.Bool("calls-only"), Each: c.Bool("each"), All: c.Bool("all"), Progress: bar.calls,
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
 	if p.err != nil {

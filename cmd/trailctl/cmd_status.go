@@ -73,6 +73,10 @@ func printState(out io.Writer, s pipeline.State) error {
 	line("registry", s.Registry)
 	line("holder", s.Holder)
 	line("calls", humanize.Comma(s.Calls))
+	line("other events", humanize.Comma(s.Others))
+	if s.Versions > 0 {
+		line("second versions", humanize.Comma(s.Versions)+" (registered calls that a later log had with other content)")
+	}
 	line("checkpoints", fmt.Sprint(s.Checkpoints))
 	line("last run", timeOrDash(s.LastRun))
 	line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))

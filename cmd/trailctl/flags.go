@@ -44,9 +44,10 @@ func keyFlag(purpose string) cli.Flag {
 
 func scopeFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "since", Usage: "only calls from `TIME` on: 2026-08-26 or RFC 3339; UTC if it has no zone"},
+		&cli.StringFlag{Name: "since", Usage: "only calls from `TIME` on: 2026-08-26, RFC 3339, now, or 90d for that long ago; UTC if it has no zone"},
 		&cli.StringFlag{Name: "until", Usage: "only calls before `TIME`"},
 		listFlag("server", "only calls to the server `NAME`"),
+		listFlag("host", "only calls that were logged on the host `NAME`"),
 	}
 }
 
@@ -54,7 +55,7 @@ func trustFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "registry", Usage: "the registry that you trust, a `URL|FILE`", DefaultText: "Lemma's"},
 		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
-		&cli.StringFlag{Name: "trust-before", Usage: "disregard whatever was registered from `TIME` on"},
+		&cli.StringFlag{Name: "trust-before", Usage: "let nothing vouch that was registered from `TIME` on"},
 		listFlag("signer", "demand that `ADDRESS` signed each checkpoint"),
 		&cli.StringFlag{Name: "max-lag", Value: "48h", Usage: "a call may be registered this `DURATION` after it was made"},
 		&cli.Float64Flag{Name: "rate", Value: register.DefaultRate, Usage: "send at most `N` requests a second"},
@@ -110,15 +111,24 @@ func (p *parser) keys() []seal.PrivateKey { return parseEach(p, "key", keyfile.R
 
 func (p *parser) publicKey(flag string) seal.PublicKey { return parse(p, flag, seal.ParsePublicKey) }
 
+// started is what every relative time counts from.
+var started = time.Now().UTC().Truncate(time.Millisecond)
+
 func (p *parser) time(flag string) time.Time {
 	return parse(p, flag, func(text string) (time.Time, error) {
+		if strings.EqualFold(text, "now") {
+			return started, nil
+		}
+		if ago, err := parseDuration(text); err == nil {
+			return started.Add(-ago), nil
+		}
 		t, err := ingest.ParseTime(text, time.UTC)
 		return t.UTC(), err
 	})
 }
 
 func (p *parser) scope() reconcile.Scope {
-	return reconcile.Scope{Since: p.time("since"), Until: p.time("until"), Servers: p.StringSlice("server")}
+	return reconcile.Scope{Since: p.time("since"), Until: p.time("until"), Servers: p.StringSlice("server"), Hosts: p.StringSlice("host")}
 }
 
 func (p *parser) trust() reconcile.Trust {

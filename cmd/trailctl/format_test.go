@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 )
 
 // testdata/format-1 was stored by the first release. Never make it again:
@@ -43,13 +44,51 @@ func TestFormat1(t *testing.T) {
 		}
 		return all
 	}
-	now := records(l.must(0, "export", "--vault", "new").stdout)
+	now := records(l.must(0, "export", "--vault", "new", "--reveal", "all").stdout)
 	for _, record := range records(l.read("receipts.jsonl")) {
-		if !slices.Contains(now, record) || len(now) != calls {
+		if record.EventHash.IsZero() {
+			continue // a lone response is an other event
+		}
+		if text := record.ArgsHash; text != "" && len(text) < 32 { // too short for a hash
+			record.ArgsHash = event.HashOf([]byte(text)).String()
+		}
+		if !slices.Contains(now, record) || len(now) != calls-1 {
 			t.Errorf("no longer among the %d records: %s", len(now), record.AppendJSON(nil))
 		}
 	}
 
 	l.keygen("issuer.key")
-	l.says(l.must(0, "backfill", "--vault", "vault", "--issuer-key", "issuer.key", "logs").stderr, "0 new, 17 already")
+	for range 2 {
+		l.says(l.must(0, "backfill", "--vault", "vault", "--issuer-key", "issuer.key", "logs").stderr, "0 new, 16 already")
+	}
+	l.must(0, "backfill", "--vault", "vault", "--issuer-key", "issuer.key", l.write("logs/5-later.jsonl", l.calls(0, 2)))
+	l.says(l.read("vault/runs/000007/checkpoint.json"), `"format":2`)
+	pinned := []string{"--registry", "vault.registry", "--trail", fixtureTrail, "--all", "--format", "jsonl"}
+	l.must(0, "export", "--vault", "vault", "--out", "both.jsonl")
+	for _, check := range [][]string{{"reconcile", "--vault", "vault", "logs"}, {"verify", "both.jsonl"}} {
+		if got := l.must(0, slices.Concat(check, pinned)...).stdout; strings.Count(got, `"verdict":"intact"`) != calls+2 {
+			t.Errorf("%s:\n%s", check[0], got)
+		}
+	}
+}
+
+func TestFormat1StillShowsTampering(t *testing.T) {
+	for name, tt := range map[string]struct {
+		tamper  func(*lab)
+		verdict string
+	}{
+		"a call edited":    {func(l *lab) { l.replace("logs/1-plain.jsonl", "agent:ops-bot", "agent:nobody") }, "modified"},
+		"a log deleted":    {func(l *lab) { l.remove("logs/2-splunk.json") }, "missing"},
+		"a segment lost":   {func(l *lab) { l.remove(firstSegment) }, "corrupt"},
+		"a row edited":     {func(l *lab) { l.rewrite(func(t *table) { t.set(1, "actor", []byte("nobody")) }) }, "corrupt"},
+		"a column edited":  {func(l *lab) { l.rewrite(func(t *table) { t.set(1, "source", []byte("elsewhere")) }) }, "corrupt"},
+		"a manifest moved": {func(l *lab) { l.replace("vault/runs/000001/manifest.json", "{", "{ ") }, "corrupt"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, url, _ := fixtureLab(t)
+			tt.tamper(l)
+			got := l.must(1, "reconcile", "--vault", "vault", "--registry", url, "--trail", fixtureTrail, "--trust-before", "2027-01-03", "--format", "jsonl", "logs")
+			l.says(got.stdout, `"verdict":"`+tt.verdict+`"`)
+		})
+	}
 }

@@ -61,7 +61,7 @@ func TestHonestData(t *testing.T) {
 			return story{one(reversed(l.splunk(l.calls(0, 20)))), one(l.calls(0, 20)), nil, 20}
 		},
 		"the host's JSON-RPC against Splunk's": func(l *lab) story {
-			return story{one(reversed(l.splunkRPC(0, 20))), one(append(opening("files"), bareRPC(0, 20)...)), nil, 20}
+			return story{one(reversed(l.splunkRPC(0, 20))), one(append(opening("files"), bareRPC(0, 20)...)), []string{"--calls-only"}, 20}
 		},
 		"Splunk's JSON-RPC against the host's": func(l *lab) story { return story{one(bareRPC(0, 20)), one(l.splunkRPC(0, 20)), nil, 20} },
 		"JSON-RPC shuffled": func(l *lab) story {
@@ -105,7 +105,10 @@ func TestHonestData(t *testing.T) {
 			return story{one(rows), one(bareRPC(0, 3)), []string{"--server", "mail"}, 3}
 		},
 		"a night of pings": func(l *lab) story {
-			pings := l.splunk(append(opening("files"), `{"jsonrpc":"2.0","id":7,"method":"ping"}`, `{"jsonrpc":"2.0","id":7,"result":{}}`))
+			var pings []string
+			for i, event := range append(opening("files"), `{"jsonrpc":"2.0","id":7,"method":"ping"}`, `{"jsonrpc":"2.0","id":7,"result":{}}`) {
+				pings = append(pings, splunkRow(event, l.at(10+i)))
+			}
 			return story{[][]string{l.splunkRPC(0, 5), pings}, [][]string{l.splunkRPC(0, 5), pings[:3], pings[3:]}, nil, 5}
 		},
 		"a misdated call, and then more history": func(l *lab) story {
@@ -118,11 +121,11 @@ func TestHonestData(t *testing.T) {
 		},
 		"a call cut in two": func(l *lab) story {
 			rows := l.splunkRPC(0, 10)
-			return story{[][]string{rows[:9], rows[9:]}, one(rows), nil, 11}
+			return story{[][]string{rows[:9], rows[9:]}, one(rows), nil, 10}
 		},
 		"a call cut in two, and then exported whole": func(l *lab) story {
 			rows := l.splunkRPC(0, 10)
-			return story{[][]string{rows[:9], rows[4:]}, one(rows), nil, 11}
+			return story{[][]string{rows[:9], rows[4:]}, one(rows), nil, 10}
 		},
 		"a whole call, cut in two by the investigator": func(l *lab) story {
 			rows := l.splunkRPC(0, 10)
@@ -134,11 +137,11 @@ func TestHonestData(t *testing.T) {
 				splunkRow(`{"jsonrpc":"2.0","id":77,"error":{"code":-32601,"message":"no"}}`, l.at(6)),
 			}
 			first, second := append(l.splunkRPC(0, 5), ping[0]), append(ping[1:], l.splunkRPC(7, 10)...)
-			return story{[][]string{first, second}, one(slices.Concat(first, second)), nil, 9}
+			return story{[][]string{first, second}, one(slices.Concat(first, second)), nil, 8}
 		},
 		"a growing log with no times": func(*lab) story {
 			log := bareRPC(0, 10)
-			return story{[][]string{log[:6], log[:9], log, log}, one(log), nil, 11}
+			return story{[][]string{log[:6], log[:9], log, log}, one(log), nil, 10}
 		},
 		"older history after newer": func(l *lab) story {
 			return story{[][]string{l.calls(10, 20), l.calls(0, 10)}, one(l.calls(0, 20)), nil, 20}
@@ -187,5 +190,5 @@ func TestCheckingNothingIsNeverClean(t *testing.T) {
 	l.backfill(l.calls(0, 5))
 	l.reconcile(3, nil, l.calls(0, 5), "--since", stamp(l.at(100)))
 	l.reconcile(3, nil, l.calls(0, 5), "--server", "server-0", "--server", "mistyped")
-	l.reconcile(2, nil, []string{`{"level":"info","msg":"the wrong file"}`})
+	l.reconcile(1, append(each("missing", 0, 5), "uncovered"), []string{`{"level":"info","msg":"the wrong file"}`})
 }

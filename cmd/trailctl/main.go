@@ -33,7 +33,11 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe must not stop the work, or hide its exit code
 	context.AfterFunc(ctx, stop)                            // a second signal kills at once
 	app := newApp()
-	os.Exit(exitCode(app.RunContext(ctx, flagsFirst(app, os.Args))))
+	args, err := flagsFirst(app, os.Args)
+	if err == nil {
+		err = app.RunContext(ctx, args)
+	}
+	os.Exit(exitCode(err))
 }
 
 func newApp() *cli.App {

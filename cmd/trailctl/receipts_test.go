@@ -37,7 +37,7 @@ func TestReceiptsVerifyWithoutTheVault(t *testing.T) {
 	l := newLab(t)
 	l.backfill(l.calls(0, 2100))
 	l.backfill(l.calls(2100, 2101))
-	all, chosen := l.export(), l.export("--server", "server-1", "--actor", "agent:0", "--since", stamp(l.at(1020)), "--until", stamp(l.at(1030)))
+	all, chosen := l.export("--reveal", "all"), l.export("--server", "server-1", "--actor", "agent:0", "--since", stamp(l.at(1020)), "--until", stamp(l.at(1030)))
 	l.must(3, "export", "--vault", "vault", "--tool", "mistyped")
 	l.remove("vault")
 
@@ -47,7 +47,8 @@ func TestReceiptsVerifyWithoutTheVault(t *testing.T) {
 	l.verify(3, nil, chosen)
 	l.verify(3, nil, nil, "--trail", l.trail)
 	l.verify(1, []string{"corrupt tool-1023", "corrupt tool-1029"}, chosen, "--trail", string(trail.NewID()))
-	for _, secret := range []string{"secret", member(all[1024], "tool"), member(all[1024], "root"), member(all[1024], "docHash"), "night"} {
+	for _, secret := range []string{"secret", member(all[1024], "tool"), member(all[1024], "root"), member(all[1024], "docHash"), "night",
+		memberText(all[1023], "argsHash"), memberText(all[1023], "eventHash"), memberText(all[1023], "root"), memberText(all[1023], "randomness"), memberText(all[1023], "docHash")} {
 		if strings.Contains(strings.Join(chosen, ""), secret) {
 			t.Errorf("the receipts reveal %s", secret)
 		}
@@ -88,7 +89,7 @@ func TestAlteredReceipts(t *testing.T) {
 		"not a receipt":     good[:len(good)/2],
 		"duplicate":         swap(t, good, `"record":`, `"record":{"tool":"shown"},"record":`),
 		"lacks docHash":     `{"hello":"world"}`,
-		"format 2":          swap(t, good, `"format":1`, `"format":2`),
+		"format 3":          swap(t, good, `"format":2`, `"format":3`),
 		"nest":              `{` + member(good, "docHash") + `,"randomness":"00","record":` + strings.Repeat("[", 6000) + strings.Repeat("]", 6000) + `}`,
 		"no --key opens it": `{` + member(good, "docHash") + `,"randomness":"00",` + member(good, "ciphertext") + `}`,
 	} {
@@ -222,7 +223,7 @@ for (const line of readFileSync(0, "utf8").trim().split("\n")) {
 func TestSDKOpensSealedRecordsToTheirRegisteredRoots(t *testing.T) {
 	l := newLab(t)
 	l.must(0, "backfill", "--vault", "vault", "--rate", "5000", l.write("night", append(bareRPC(0, 1), swap(t, l.call(1), "agent:1", `監査\u2028\ud800`))))
-	got := sdktest.Run(t, sdkAuditor, []byte(strings.Join(l.export(), "\n")), l.registry.URL, strings.TrimSpace(l.read("vault.key")))
+	got := sdktest.Run(t, sdkAuditor, []byte(strings.Join(l.export("--reveal", "all"), "\n")), l.registry.URL, strings.TrimSpace(l.read("vault.key")))
 	if want := "tool-0 true\ntool-1 true\n"; string(got) != want {
 		t.Errorf("the SDK says:\n%s", got)
 	}

@@ -198,7 +198,7 @@ func TestCopiesDoNotCoverForADeletedTwin(t *testing.T) {
 		l.backfill(twin(l, bareRPC(0, 8)))
 		l.reconcile(0, nil, twin(l, bareRPC(0, 8)), "night")
 		log := slices.Delete(bareRPC(0, 8), 10, 12)
-		l.reconcile(3, []string{"unverified tool-1", "unverified tool-1"}, log, l.write("copy", log))
+		l.reconcile(3, []string{"unverified tool-1"}, log, l.write("copy", log))
 	})
 }
 
@@ -253,9 +253,12 @@ func TestLaundering(t *testing.T) {
 		l, breach := setUp(t)
 		log := l.calls(0, 10)
 		log[5] = swap(t, log[5], "agent:2", "agent:9")
-		l.backfill(log)
-		l.reconcile(1, []string{"missing tool-5", "late tool-5"}, log)
-		l.reconcile(1, []string{"modified tool-5 actor eventHash"}, log, "--trust-before", breach)
+		l.says(l.must(1, "backfill", "--vault", "vault", "--checkpoint-only", l.write("night", log)).stderr, "night: line 6")
+		for _, shown := range [][]string{log, l.calls(0, 10)} {
+			l.reconcile(1, []string{"modified tool-5 actor eventHash"}, shown)
+			l.reconcile(1, []string{"modified tool-5 actor eventHash"}, shown, "--trust-before", breach)
+		}
+		l.says(l.backfill(log).stderr, "0 new")
 	})
 	forged := func(l *lab) []string { return []string{swap(l.T, l.call(4), "tool-4", "forged")} }
 	for name, taken := range map[string]func(*lab) []string{

@@ -57,16 +57,13 @@ func (l *lab) rewrite(edit func(*table)) {
 	l.check(errors.Join(err, writer.Close(), os.WriteFile(l.path(firstSegment), file.Bytes(), 0o600)))
 }
 
-func (l *lab) storedCall(block, row int) trail.Call {
+func (l *lab) storedCall(block, row int) trail.Entry {
 	v, err := vault.Open(l.path("vault"))
 	l.check(err)
 	defer v.Close()
-	runs, err := v.Chain()
+	blocks, err := v.Runs[0].Segments()[0].Blocks()
 	l.check(err)
-	segment, err := runs[0].OpenSegment(0)
-	l.check(err)
-	defer segment.Close()
-	calls, err := segment.Block(block)
+	calls, err := blocks[block].ReadSealed()
 	l.check(err)
 	return calls[row]
 }
@@ -93,7 +90,19 @@ func TestDamagedBlock(t *testing.T) {
 			l.check(err)
 			t.set(victim, "actor", []byte("agent:9"))
 			t.set(victim, "root", roots[0][:])
+		}, nil, only},
+		{"row edited, root and leaf recomputed", func(l *lab, t *table) {
+			call := l.storedCall(1, victim-1024)
+			call.Record.Actor = "agent:9"
+			roots, _, err := trail.Roots([]trail.Entry{call})
+			l.check(err)
+			call.Root = roots[0]
+			leaf := call.ComputeLeaf(trail.Format)
+			t.set(victim, "actor", []byte("agent:9"))
+			t.set(victim, "root", call.Root[:])
+			t.set(victim, "leaf", leaf[:])
 		}, nil, block},
+		{"context stripped", func(_ *lab, t *table) { t.set(victim, "extra", []byte{0}) }, nil, only},
 		{"root replaced", func(_ *lab, t *table) { t.set(victim, "root", make([]byte, 32)) }, nil, only},
 		{"randomness replaced", func(_ *lab, t *table) { t.set(victim, "randomness", make([]byte, 31)) }, nil, only},
 		{"sealed record replaced", func(l *lab, t *table) { t.set(victim, "sealed", l.storedCall(0, 0).Sealed) }, nil, only},
@@ -101,8 +110,8 @@ func TestDamagedBlock(t *testing.T) {
 			other := l.storedCall(0, 0)
 			t.set(victim, "sealed", other.Sealed)
 			t.set(victim, "docHash", other.DocHash[:])
-		}, nil, block},
-		{"source edited", func(_ *lab, t *table) { t.set(victim, "source", []byte("elsewhere")) }, []string{"corrupt"}, nil},
+		}, nil, only},
+		{"source edited", func(_ *lab, t *table) { t.set(victim, "source", []byte("elsewhere")) }, nil, only},
 		{"row removed", func(_ *lab, t *table) { t.rows = slices.Delete(t.rows, victim, victim+1) },
 			[]string{"corrupt"}, append(slices.Delete(slices.Clone(block), 2, 3), "unverified tool-1026")},
 		{"row added beyond the last", func(_ *lab, t *table) {

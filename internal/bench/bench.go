@@ -117,17 +117,17 @@ func hashing(batch func(dst, inputs []poseidon.Element), width int) task {
 }
 
 func (r *Report) measureStages(ctx context.Context) error {
-	const calls = 16 * trail.BlockCalls
+	const calls = 16 * trail.BlockEntries
 	var log bytes.Buffer
 	if err := workload.Write(&log, workload.Options{Seed: 1, Calls: calls}); err != nil {
 		return err
 	}
-	var block []trail.Call
+	var block []trail.Entry
 	var events []byte
 	read := func() (int, error) {
 		_, err := ingest.Read(ctx, ingest.Input{Name: "workload", Reader: bytes.NewReader(log.Bytes())}, ingest.Options{}, func(b ingest.Batch) error {
-			for i := 0; i < len(b.Calls) && len(block) < trail.BlockCalls; i++ {
-				block, events = append(block, trail.Call{Record: b.Calls[i].Record}), trail.EventsOf(&b.Calls[i]).Append(events)
+			for i := 0; i < len(b.Calls) && len(block) < trail.BlockEntries; i++ {
+				block, events = append(block, trail.Entry{Entry: b.Calls[i]}), trail.EventsOf(&b.Calls[i]).Append(events)
 			}
 			return nil
 		})
@@ -159,7 +159,7 @@ func (r *Report) measureStages(ctx context.Context) error {
 	return nil
 }
 
-func sealBlock(holder seal.PublicKey, block []trail.Call, events []byte) error {
+func sealBlock(holder seal.PublicKey, block []trail.Entry, events []byte) error {
 	sealer, err := seal.NewSealer(holder)
 	if err != nil {
 		return err
@@ -169,6 +169,7 @@ func sealBlock(holder seal.PublicKey, block []trail.Call, events []byte) error {
 		record = block[i].Record.AppendJSON(record[:0])
 		sealed = sealer.Seal(sealed[:0], record)
 		seal.HashDocument(sealed)
+		block[i].ComputeLeaf(trail.Format)
 	}
 	packed, err := trail.Compress(nil, events)
 	sealer.Seal(nil, packed)
@@ -181,7 +182,7 @@ func (r *Report) measureJobs(ctx context.Context) error {
 	for _, stage := range r.Stages {
 		secondsACall += 1 / stage.Rate
 	}
-	calls := min(200_000, max(2*trail.BlockCalls, int(1.5/secondsACall)))
+	calls := min(200_000, max(2*trail.BlockEntries, int(1.5/secondsACall)))
 	dir, err := os.MkdirTemp("", "trailctl-bench")
 	if err != nil {
 		return err

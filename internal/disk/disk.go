@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -98,21 +97,6 @@ func (d *Dir) Read(name string) (*os.File, int64, error) {
 	}
 	file, err := d.root.Open(name)
 	return file, info.Size(), err
-}
-
-// ReadFile returns the content of a regular file of at most limit bytes.
-func (d *Dir) ReadFile(name string, limit int64) ([]byte, error) {
-	file, size, err := d.Read(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if size > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", name, limit)
-	}
-	data := make([]byte, size)
-	_, err = io.ReadFull(file, data)
-	return data, err
 }
 
 // Mkdir durably creates a folder, unless it exists.

@@ -29,6 +29,7 @@ type File struct {
 	replace bool
 
 	file      *os.File // temporary, if there is a target
+	unnamed   bool     // so a kill leaves nothing of it behind
 	buffer    *bufio.Writer
 	digest    hash.Hash
 	size      int64
@@ -62,7 +63,9 @@ func (f *File) open() (err error) {
 	case f.target == "":
 		f.file, err = os.OpenFile(f.Name, os.O_WRONLY, 0)
 	default:
-		f.file, err = os.CreateTemp(filepath.Dir(f.target), ".trailctl-*.tmp") // mode 0600
+		if f.file, f.unnamed = createUnnamed(filepath.Dir(f.target)); !f.unnamed {
+			f.file, err = os.CreateTemp(filepath.Dir(f.target), temporaryPrefix+"*.tmp") // mode 0600
+		}
 	}
 	if err != nil {
 		return f.failure(err)
@@ -111,8 +114,10 @@ func (f *File) finish() error {
 			return f.failure(err)
 		}
 	}
-	if err := f.file.Close(); err != nil {
-		return f.failure(err)
+	if !f.unnamed { // one that is would be gone
+		if err := f.file.Close(); err != nil {
+			return f.failure(err)
+		}
 	}
 	return f.checkVacant() // again, since the run may have been long
 }
@@ -127,11 +132,20 @@ func (f *File) checkVacant() error {
 	return nil
 }
 
-func (f *File) publish() error {
-	if f.target != "" {
-		if err := os.Rename(f.file.Name(), f.target); err != nil {
-			return f.failure(err)
-		}
+const temporaryPrefix = ".trailctl-"
+
+func (f *File) publish() (err error) {
+	switch {
+	case f.unnamed:
+		err = link(f.file, f.target, f.replace)
+	case f.target != "":
+		err = os.Rename(f.file.Name(), f.target)
+	}
+	if err != nil {
+		return f.failure(err)
+	}
+	if f.unnamed {
+		f.file.Close()
 	}
 	f.file = nil
 	return nil
@@ -142,7 +156,7 @@ func (f *File) discard() {
 		return
 	}
 	f.file.Close()
-	if f.target != "" {
+	if f.target != "" && !f.unnamed {
 		os.Remove(f.file.Name())
 	}
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ func basis(s reconcile.Summary) []fact {
 		add("Signer", "%s", s.Signer)
 	}
 	if !s.TrustBefore.IsZero() {
-		add("Trusted", "what was registered before %s; %s disregarded", instant(s.TrustBefore), count(int64(s.Disregarded), "checkpoint"))
+		add("Trusted", "what was registered before %s; %s since then can accuse, but not vouch", instant(s.TrustBefore), count(int64(s.Disregarded), "checkpoint"))
 	}
 
 	if s.Subject == reconcile.Vault {
@@ -48,8 +49,8 @@ func basis(s reconcile.Summary) []fact {
 		add("Input", "%s (%s, %s)", in.Name, count(in.Calls, "call"), humanize.Bytes(uint64(in.Bytes)))
 		add("", "SHA-256 %x", in.SHA256[:])
 	}
-	if len(s.Servers) > 0 {
-		add("Asked for", "%s, on %s", span(s.Asked, "all times"), strings.Join(s.Servers, ", "))
+	if names := slices.Concat(s.Servers, s.Hosts); len(names) > 0 {
+		add("Asked for", "%s, on %s", span(s.Asked, "all times"), strings.Join(names, ", "))
 	} else if s.Subject != reconcile.Receipts {
 		add("Asked for", "%s", span(s.Asked, "the whole trail"))
 	}
@@ -60,10 +61,13 @@ func basis(s reconcile.Summary) []fact {
 	if s.OutOfScope > 0 {
 		add("Not judged", "%s outside what was asked for", count(s.OutOfScope, "call"))
 	}
-	if s.Skipped > 0 {
-		add("Skipped", "%s, which nothing protects", count(s.Skipped, "other event"))
-	} else if s.Subject == reconcile.Log {
-		add("Skipped", "no events")
+	if s.CallsOnly {
+		add("Not judged", "other events, but for those that are joined to a call")
+	} else if s.Subject != reconcile.Receipts {
+		add("Other events", "%s checked, %s intact", humanize.Comma(s.Others.Sum()), humanize.Comma(s.Others.Intact))
+	}
+	if len(s.SkipShapes) > 0 {
+		add("Skipped", "%s, which nothing protects, by the shapes %s", count(s.Skipped, "event"), strings.Join(s.SkipShapes, "; "))
 	}
 
 	if s.LastRegistered.IsZero() {

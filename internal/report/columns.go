@@ -39,6 +39,11 @@ func columns(now time.Time) []output.Column[finding] {
 		output.Text("message", message),
 		output.Time("datetime", func(f *finding) ingest.Time { t, _ := timelinePlace(f, now); return t }),
 		output.Text("timestamp_desc", func(f *finding) string { _, what := timelinePlace(f, now); return what }),
+
+		output.Text("kind", func(f *finding) string { return string(f.Kind) }),
+		output.Text("host", func(f *finding) string { return f.Host }),
+		output.Text("call_id", func(f *finding) string { return f.CallID }),
+		output.Text("finding_id", func(f *finding) string { return f.ID }),
 	}
 }
 
@@ -49,6 +54,8 @@ func nullable(t time.Time) ingest.Time {
 // timelinePlace returns the best time that there is for f, and what it is the time of.
 func timelinePlace(f *finding, now time.Time) (ingest.Time, string) {
 	switch {
+	case f.Record.Time.Valid && f.Kind == reconcile.AboutEvent:
+		return f.Record.Time, "Other event"
 	case f.Record.Time.Valid:
 		return f.Record.Time, "Tool call"
 	case !f.RegisteredAt.IsZero():
@@ -59,9 +66,20 @@ func timelinePlace(f *finding, now time.Time) (ingest.Time, string) {
 
 func message(f *finding) string {
 	r := &f.Record
-	if *r == (ingest.Record{}) {
+	switch f.Kind {
+	case reconcile.AboutVault:
 		return string(f.Verdict) + ": " + f.Note
+	case reconcile.AboutEvent:
+		return string(f.Verdict) + ": " + toolOf(f) + " on " + cmp.Or(r.Server, "an unknown server")
 	}
 	return string(f.Verdict) + ": " + cmp.Or(r.Actor, "an unknown actor") + " called " +
 		cmp.Or(r.Tool, "an unknown tool") + " on " + cmp.Or(r.Server, "an unknown server")
+}
+
+// toolOf returns a call's tool, and for an other event what stands in its place.
+func toolOf(f *finding) string {
+	if f.Kind == reconcile.AboutEvent {
+		return "(" + cmp.Or(f.Method, "other event") + ")"
+	}
+	return f.Record.Tool
 }

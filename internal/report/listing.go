@@ -51,8 +51,8 @@ type run struct {
 
 func (l *listing) add(f *finding) error {
 	l.opened = l.opened || len(f.Original) > 0
-	folds := !l.all && len(f.Changes) == 0 && f.Verdict != reconcile.Inserted && f.Record != ingest.Record{}
-	if first := l.run.first; !folds || len(first) > 0 && (f.Verdict != first[0].Verdict || f.Note != first[0].Note) {
+	folds := !l.all && len(f.Changes) == 0 && f.Verdict != reconcile.Inserted && f.Kind != reconcile.AboutVault
+	if first := l.run.first; !folds || len(first) > 0 && (f.Verdict != first[0].Verdict || f.Kind != first[0].Kind || f.Note != first[0].Note) {
 		l.endRun()
 	}
 	if folds {
@@ -105,7 +105,7 @@ func (r *run) add(f *finding) {
 }
 
 func (r *run) entry() entry {
-	e := entry{verdict: r.first[0].Verdict, time: r.from.String(), prose: count(r.length, "call"), remark: clip(r.first[0].Note, 500)}
+	e := entry{verdict: r.first[0].Verdict, time: r.from.String(), prose: count(r.length, nounOf(r.first[0].Kind)), remark: clip(r.first[0].Note, 500)}
 	if r.from.Valid {
 		e.prose += fmt.Sprintf(", %s to %s", r.from, r.to)
 	}
@@ -119,10 +119,10 @@ func (r *run) entry() entry {
 
 func entryOf(f *finding) entry {
 	e := entry{verdict: f.Verdict, time: f.Record.Time.String(), remark: clip(f.Note, 500)}
-	if r := f.Record; r == (ingest.Record{}) {
+	if r := f.Record; f.Kind == reconcile.AboutVault {
 		e.prose, e.remark = e.remark, ""
 	} else {
-		for i, text := range []string{e.time, r.Server, r.Tool, r.Actor} {
+		for i, text := range []string{e.time, r.Server, toolOf(f), r.Actor} {
 			e.call[i] = cmp.Or(clip(text, 48), "-")
 		}
 	}
@@ -152,6 +152,9 @@ func entryOf(f *finding) entry {
 }
 
 func changeLine(c reconcile.Change) string {
+	if c.Registered == nil && c.Found == nil {
+		return clip(c.Field, 120) + " differs"
+	}
 	limit := 120
 	if isHash(c.Registered) && isHash(c.Found) {
 		limit = 14

@@ -122,7 +122,7 @@ func (p *page) rowOf(f *finding) *pageRow {
 	short := func(s string) string { return clip(s, pageValue) }
 	r := &f.Record
 	row := &pageRow{
-		Verdict: f.Verdict, Time: r.Time.String(), Server: short(r.Server), Tool: short(r.Tool), Actor: short(r.Actor), Outcome: short(string(r.Outcome)),
+		Verdict: f.Verdict, Time: r.Time.String(), Server: short(r.Server), Tool: short(toolOf(f)), Actor: short(r.Actor), Outcome: short(string(r.Outcome)),
 		DocHash: short(f.DocHash), Registered: short(f.RegisteredRoot), Recomputed: short(f.RecomputedRoot),
 		Line: f.Line, MoreChanges: max(0, len(f.Changes)-pageChanges),
 	}

@@ -44,7 +44,10 @@ function side(value, other, tag) {
 }
 
 function changesOf(row) {
-  const cells = row.changes.flatMap((c) => [element("code", "", c.field), side(c.registered, c.found, "del"), side(c.found, c.registered, "ins")]);
+  const sides = (c) => (c.registered === null && c.found === null
+    ? [element("small", "", "not shown without the key"), element("small", "", "differs")]
+    : [side(c.registered, c.found, "del"), side(c.found, c.registered, "ins")]);
+  const cells = row.changes.flatMap((c) => [element("code", "", c.field), ...sides(c)]);
   return element("div", "changes", ...["Field", "Registered", "Found"].map((name) => element("small", "", name)), ...cells);
 }
 

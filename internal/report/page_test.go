@@ -117,7 +117,7 @@ func TestPageKeepsHostileTextAsText(t *testing.T) {
 	f.CheckpointURL = "javascript:document.title='run'"
 	s := tampered(reconcile.Totals{Missing: 1})
 	s.Registry, s.Trail, s.Inputs[0].Name, s.ByServer[0].Server = hostile, hostile, hostile, hostile
-	s.Reasons, s.Notes = []string{hostile}, []string{hostile}
+	s.Doubts, s.Notes = []string{hostile}, []string{hostile}
 
 	page := browse(t, write(t, "a.html", false, s, f))
 	page.click(".call button")

@@ -32,7 +32,7 @@ func hash(of ...any) ingest.Hash { return sha256.Sum256(fmt.Append(nil, of...)) 
 // call returns a finding about the nth call of a log with one call a second.
 func call(v reconcile.Verdict, n int) finding {
 	f := finding{
-		Verdict: v,
+		Verdict: v, Kind: reconcile.AboutCall,
 		Record: ingest.Record{
 			Time: ingest.TimeOf(start.Add(time.Duration(n) * time.Second)), Server: []string{"splunk", "files"}[n%2], Tool: fmt.Sprint("tool_", n),
 			Actor: "agent:ops", ArgsHash: hash("args", n).String(), Outcome: ingest.OK, EventHash: hash("event", n),
@@ -132,7 +132,8 @@ func TestEveryReportStatesItsBasis(t *testing.T) {
 	s := tampered(reconcile.Totals{Missing: 1})
 	s.Rehearsal, s.TrustBefore, s.Signer = true, start.Add(31*time.Hour), "the-signer"
 	s.Asked, s.Servers = reconcile.Span{From: start.Add(-time.Hour)}, []string{"asked-server"}
-	s.Reasons, s.Notes = []string{"The trail went silent."}, []string{"Worth knowing."}
+	s.Doubts, s.Notes = []string{"The trail went silent."}, []string{"Worth knowing."}
+	s.Reasons = s.Doubts
 	s.HolderChanges = []reconcile.HolderChange{{Checkpoint: 2, From: "old-key", To: "new-key"}}
 	s.Break = &reconcile.Break{Trail: "old-trail", Reason: "restored"}
 	var brief strings.Builder
@@ -159,13 +160,13 @@ func TestSummaryHashesTheOutputs(t *testing.T) {
 func TestEveryRowSuitsTimesketch(t *testing.T) {
 	untimed := call(reconcile.Missing, 1)
 	untimed.Record.Time, untimed.Record.Actor = ingest.Time{}, ""
-	findings := []finding{call(reconcile.Missing, 0), untimed, {Verdict: reconcile.Corrupt, Note: "a segment is lost"}}
+	findings := []finding{call(reconcile.Missing, 0), untimed, {Verdict: reconcile.Corrupt, Kind: reconcile.AboutVault, Note: "a segment is lost"}}
 	before := time.Now().Truncate(time.Millisecond)
 	rows, err := csv.NewReader(strings.NewReader(read(t, write(t, "a.csv", false, reconcile.Summary{}, findings...)))).ReadAll()
 	must(t, err)
 	var got []string
 	for _, row := range rows {
-		got = append(got, strings.Join(row[len(row)-3:], "|"))
+		got = append(got, strings.Join(row[slices.Index(rows[0], "message"):][:3], "|"))
 	}
 	now := rows[3][slices.Index(rows[0], "datetime")]
 	if at, err := time.Parse(time.RFC3339, now); err != nil || at.Before(before) {

@@ -19,7 +19,7 @@ const (
 	lineWidth    = 100
 	widestColumn = 28
 	longestProse = 2000
-	labelWidth   = len("Unprotected  ")
+	labelWidth   = len("Other events  ")
 )
 
 // A text is the report for a terminal.

@@ -16,10 +16,10 @@ func TestTerminalReport(t *testing.T) {
 	lone := call(reconcile.Missing, 0)
 	lone.Original = []string{`{"tool":"tool_0"}`}
 	findings := slices.Concat(
-		[]finding{{Verdict: reconcile.Corrupt, Note: "a segment is lost"}, lone, call(reconcile.Modified, 1)},
+		[]finding{{Verdict: reconcile.Corrupt, Kind: reconcile.AboutVault, Note: "a segment is lost"}, lone, call(reconcile.Modified, 1)},
 		calls(reconcile.Missing, 10, 2010), calls(reconcile.Inserted, 5, 6))
 	s := tampered(reconcile.Totals{Intact: 5, Modified: 1, Missing: 2001, Inserted: 1, Corrupt: 1})
-	s.Reasons = []string{"Found 1 modified.", "The trail went silent."}
+	s.Doubts, s.Others = []string{"The trail went silent."}, reconcile.Totals{Intact: 2}
 	want := `Tampering found: 1 call was modified, 2,001 are missing, 1 was inserted and the vault disagrees with
 the registry in 1 place.
   - The trail went silent.
@@ -45,18 +45,18 @@ missing   2,000 calls, 2026-08-26T04:00:10.000Z to 2026-08-26T04:33:29.000Z, on 
 
 For every row, add --out findings.csv.
 
-Registry     https://registry.example
-Trail        trail-id (pinned)
-Input        log.json (7 calls, 2.5 kB)
-             SHA-256 ` + hash("log").String()[2:] + `
-Asked for    the whole trail
-Covered      2026-08-26T04:00:00Z to 2026-08-26T06:00:00Z
-Unprotected  2026-08-26T06:00:00Z to 2026-08-27T20:00:00Z
-Skipped      2 other events, which nothing protects
-Checkpoints  1, last registered 2026-08-27T10:00:00Z
-Registered   1d 4h to 1d 6h after the calls (mean 1d 5h)
-Holder key   no change
-Checked      2026-08-27T20:00:00Z by trailctl ` + version.String() + "\n"
+Registry      https://registry.example
+Trail         trail-id (pinned)
+Input         log.json (7 calls, 2.5 kB)
+              SHA-256 ` + hash("log").String()[2:] + `
+Asked for     the whole trail
+Covered       2026-08-26T04:00:00Z to 2026-08-26T06:00:00Z
+Unprotected   2026-08-26T06:00:00Z to 2026-08-27T20:00:00Z
+Other events  2 checked, 2 intact
+Checkpoints   1, last registered 2026-08-27T10:00:00Z
+Registered    1d 4h to 1d 6h after the calls (mean 1d 5h)
+Holder key    no change
+Checked       2026-08-27T20:00:00Z by trailctl ` + version.String() + "\n"
 	if diff := cmp.Diff(want, read(t, write(t, "a.txt", false, s, findings...))); diff != "" {
 		t.Error(diff)
 	}

@@ -22,14 +22,26 @@ type conclusion struct {
 func (c conclusion) String() string { return c.Headline + ": " + c.Detail }
 
 func conclude(s reconcile.Summary) conclusion {
-	var c conclusion
-	c.Headline, c.Detail = sentenceOf(s)
-	for _, reason := range s.Reasons {
-		if restatesTotal := strings.HasPrefix(reason, "Found "); !restatesTotal {
-			c.Doubts = append(c.Doubts, reason)
-		}
+	headline, detail := sentenceOf(s)
+	return conclusion{headline, detail, s.Doubts}
+}
+
+func nounOf(kind reconcile.Kind) string {
+	if kind == reconcile.AboutEvent {
+		return "other event"
 	}
-	return c
+	return "call"
+}
+
+// predicates has what is said of one row with a verdict, and of several.
+var predicates = map[reconcile.Verdict][2]string{
+	reconcile.Intact:     {"is intact", "are intact"},
+	reconcile.Modified:   {"was modified", "were modified"},
+	reconcile.Missing:    {"is missing", "are missing"},
+	reconcile.Inserted:   {"was inserted", "were inserted"},
+	reconcile.Late:       {"was registered late", "were registered late"},
+	reconcile.Uncovered:  {"is not covered by the trail", "are not covered by the trail"},
+	reconcile.Unverified: {"could not be verified", "could not be verified"},
 }
 
 func sentenceOf(s reconcile.Summary) (headline, detail string) {
@@ -39,41 +51,54 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 		noun = "receipt"
 	}
 	var clauses []string
-	say := func(n int64, one, many string) {
+	named := "" // the noun of the last clause, which the next need not repeat
+	clause := func(n int64, noun, one, many string) {
 		switch {
 		case n == 0:
-		case len(clauses) == 0:
-			clauses = append(clauses, count(n, noun)+" "+agree(n, one, many))
+		case noun != named:
+			clauses, named = append(clauses, count(n, noun)+" "+agree(n, one, many)), noun
 		default:
 			clauses = append(clauses, humanize.Comma(n)+" "+agree(n, one, many))
+		}
+	}
+	say := func(verdicts ...reconcile.Verdict) {
+		for _, v := range verdicts {
+			calls := t.Of(v)
+			if v != reconcile.Intact {
+				calls -= s.Others.Of(v)
+			}
+			clause(calls, noun, predicates[v][0], predicates[v][1])
+		}
+		for _, v := range verdicts {
+			if v != reconcile.Intact {
+				clause(s.Others.Of(v), nounOf(reconcile.AboutEvent), predicates[v][0], predicates[v][1])
+			}
 		}
 	}
 	series := func() string { return english.WordSeries(clauses, "and") + "." }
 
 	switch {
 	case s.Result == reconcile.Tampered:
-		say(t.Modified, "was modified", "were modified")
-		say(t.Missing, "is missing", "are missing")
-		say(t.Inserted, "was inserted", "were inserted")
+		say(reconcile.Modified, reconcile.Missing, reconcile.Inserted)
 		if s.Subject == reconcile.Receipts {
-			say(t.Corrupt, "disagrees with the registry", "disagree with the registry")
+			clause(t.Corrupt, noun, "disagrees with the registry", "disagree with the registry")
 		} else if t.Corrupt > 0 {
 			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
 		}
 		return "Tampering found", series()
 	case s.Result == reconcile.Clean:
 		all := agree(t.Intact, "the ", "all ") + count(t.Intact, noun)
+		if s.Others.Intact > 0 {
+			all += " and " + count(s.Others.Intact, nounOf(reconcile.AboutEvent))
+		}
 		if s.Subject != reconcile.Receipts {
 			all += " in the " + string(s.Subject)
 		}
-		return "No tampering found", all + agree(t.Intact, " is", " are") + " unchanged since registration."
+		return "No tampering found", all + agree(t.Intact+s.Others.Intact, " is", " are") + " unchanged since registration."
 	case t.Sum() == 0:
 		return "Inconclusive", "nothing could be vouched for."
 	}
-	say(t.Intact, "is intact", "are intact")
-	say(t.Late, "was registered late", "were registered late")
-	say(t.Uncovered, "is not covered by the trail", "are not covered by the trail")
-	say(t.Unverified, "could not be verified", "could not be verified")
+	say(reconcile.Intact, reconcile.Late, reconcile.Uncovered, reconcile.Unverified)
 	if t.Intact == t.Sum() {
 		return "Inconclusive", clauses[0] + ", but not everything could be vouched for."
 	}

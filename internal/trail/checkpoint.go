@@ -1,4 +1,4 @@
-// Package trail defines what a trail stores and registers: calls, manifests,
+// Package trail defines what a trail stores and registers: entries, manifests,
 // checkpoints and receipts, and the hashes that tie them together. It does no I/O.
 package trail
 
@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"trailctl/commit"
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/seal"
 )
 
-// Format is the version of everything that is stored.
-const Format = 1
+// Format is the version of all that is stored from now on. format1.go has what differs in the one before.
+const Format = 2
 
 // An ID names a trail: 32 lower-case hex digits.
 type ID string
@@ -56,31 +56,60 @@ type Statement struct {
 	Number       int          `json:"number"`   // from 1
 	Previous     *commit.Hash `json:"previous"` // the root of the checkpoint before
 	Count        int64        `json:"count"`
-	CallsRoot    ingest.Hash  `json:"callsRoot"`
-	ManifestHash ingest.Hash  `json:"manifestHash"`
+	CallsRoot    event.Hash   `json:"callsRoot"`
+	ManifestHash event.Hash   `json:"manifestHash"`
 
-	// The span of the earlier runs' calls, in Unix milliseconds. With it a
+	// The span of the earlier runs' entries, in Unix milliseconds. With it a
 	// receipt shows, without the vault, whether its call came late.
 	EarlierFrom *int64 `json:"earlierFrom"`
 	EarlierTo   *int64 `json:"earlierTo"`
+
+	*Further `json:",embed"` // nil in format 1
 }
 
-// Earlier returns the span of the earlier runs' calls.
-func (s Statement) Earlier() Span {
-	if s.EarlierFrom == nil || s.EarlierTo == nil {
-		return Span{}
+// Further holds what a statement says beside its run's calls.
+type Further struct {
+	EventCount   int64       `json:"eventCount"`
+	EventsRoot   event.Hash  `json:"eventsRoot"`
+	VersionCount int64       `json:"versionCount"`
+	VersionsRoot event.Hash  `json:"versionsRoot"`
+	Order        *event.Hash `json:"order"` // the latest order; null while the trail has none
+}
+
+// WellFormed reports whether the statement has the members of a known format.
+func (s Statement) WellFormed() bool {
+	return s.Format == Format && s.Further != nil || s.Format == format1 && s.Further == nil
+}
+
+// List returns how many entries of a kind the run has, and the root of their tree.
+func (s Statement) List(kind event.Kind) (count int64, root event.Hash) {
+	switch {
+	case kind == event.Call:
+		return s.Count, s.CallsRoot
+	case s.Further == nil:
+		return 0, NewTree(nil).Root()
+	case kind == event.Other:
+		return s.EventCount, s.EventsRoot
 	}
-	return Span{ingest.Time{Millis: *s.EarlierFrom, Valid: true}, ingest.Time{Millis: *s.EarlierTo, Valid: true}}
+	return s.VersionCount, s.VersionsRoot
+}
+
+// Earlier returns the span of the earlier runs' entries.
+func (s Statement) Earlier() event.Span {
+	if s.EarlierFrom == nil || s.EarlierTo == nil {
+		return event.Span{}
+	}
+	return event.Span{From: event.At(*s.EarlierFrom), To: event.At(*s.EarlierTo)}
 }
 
 // SetEarlier is the inverse of Earlier.
-func (s *Statement) SetEarlier(span Span) {
+func (s *Statement) SetEarlier(span event.Span) {
 	if !span.IsZero() {
 		s.EarlierFrom, s.EarlierTo = &span.From.Millis, &span.To.Millis
 	}
 }
 
-// A Checkpoint vouches for every call of a run, and for the run before.
+// A Checkpoint vouches for every entry of a run, and for the run before.
 type Checkpoint struct {
 	Statement  Statement         `json:"statement"`
 	Randomness commit.Randomness `json:"randomness"`

@@ -5,19 +5,19 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/klauspost/compress/zstd"
+	"trailctl/internal/event"
 
-	"trailctl/ingest"
+	"github.com/klauspost/compress/zstd"
 )
 
-// A pack is closed once its events reach PackBytes. The call that fills it can
+// A pack is closed once its events reach PackBytes. The entry that fills it can
 // have two events of the largest size, which MaxPackBytes allows for.
 const (
 	PackBytes    = 2 << 20
 	MaxPackBytes = 160 << 20
 )
 
-// Events are a call's request, or only event, and its response. Either can be empty.
+// Events are an entry's request, or only event, and its response. Either can be empty.
 type Events [2][]byte
 
 var (
@@ -32,8 +32,8 @@ var (
 
 // Append adds the events to a pack in the making, each behind its length.
 func (e Events) Append(plain []byte) []byte {
-	for _, event := range e {
-		plain = append(binary.AppendUvarint(plain, uint64(len(event))), event...)
+	for _, text := range e {
+		plain = append(binary.AppendUvarint(plain, uint64(len(text))), text...)
 	}
 	return plain
 }
@@ -57,8 +57,8 @@ func (p Pack) Unpack(packed []byte) ([]Events, error) {
 	if err != nil {
 		return nil, err
 	}
-	events := make([]Events, p.Calls)
-	for i := range 2 * p.Calls {
+	events := make([]Events, p.Entries)
+	for i := range 2 * p.Entries {
 		length, size := binary.Uvarint(plain)
 		if size <= 0 || length > uint64(len(plain)-size) {
 			return nil, errors.New("the pack of events is cut short")
@@ -69,14 +69,14 @@ func (p Pack) Unpack(packed []byte) ([]Events, error) {
 }
 
 // Match reports whether the events are the ones that a record binds.
-func (e Events) Match(record *ingest.Record) bool {
-	for i, want := range [2]ingest.Hash{record.EventHash, record.ResultHash} {
-		if want.IsZero() && len(e[i]) > 0 || !want.IsZero() && ingest.HashEvent(e[i]) != want {
+func (e Events) Match(record *event.Record) bool {
+	for i, want := range [2]event.Hash{record.EventHash, record.ResultHash} {
+		if want.IsZero() && len(e[i]) > 0 || !want.IsZero() && event.HashOf(e[i]) != want {
 			return false
 		}
 	}
 	return true
 }
 
-// EventsOf returns the events of a call in a log.
-func EventsOf(c *ingest.Call) Events { return Events{c.Request.Raw, c.Response.Raw} }
+// EventsOf returns the events of an entry in a log.
+func EventsOf(e *event.Entry) Events { return Events{e.Request.Raw, e.Response.Raw} }

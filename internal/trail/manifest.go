@@ -5,80 +5,95 @@ import (
 	"time"
 
 	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/seal"
 )
 
-// Every block and segment of a run is full, but for the last.
+// A run has a list of entries for each kind. Every block and segment of a list is full, but for the last.
 const (
-	BlockCalls    = 1024
-	SegmentBlocks = 64
-	SegmentCalls  = BlockCalls * SegmentBlocks
-	MaxRunCalls   = 1 << 40
+	BlockEntries   = 1024
+	SegmentBlocks  = 64
+	SegmentEntries = BlockEntries * SegmentBlocks
+	MaxRunEntries  = 1 << 40
 )
 
-// A Manifest describes a run. Its checkpoint holds the hash of its stored bytes.
+// A Manifest describes a run. Its checkpoint holds its hash.
 type Manifest struct {
-	SettingsHash   ingest.Hash    `json:"settingsHash"` // of vault.json
+	SettingsHash   event.Hash     `json:"settingsHash"` // of vault.json
 	CreatedAt      time.Time      `json:"createdAt"`
 	Version        string         `json:"version"` // of trailctl
 	Holder         seal.PublicKey `json:"holder"`
+	DataKey        *DataKey       `json:"dataKey,omitzero"`
 	CheckpointOnly bool           `json:"checkpointOnly"`
 	ChainID        int64          `json:"chainId,omitzero"`
 	Reading        ingest.Options `json:"reading,omitzero"`
+	Registered     []Registration `json:"registered,omitempty"`
 	Sources        []Source       `json:"sources"`
 	Servers        []Server       `json:"servers"`
-	Segments       []Segment      `json:"segments"`
 
-	// Past is the span of the run's calls, less any dated over a day after the
-	// run, as are the Servers' spans. One wrong clock must not make all later
-	// calls look late, or a silent server look alive.
-	Past Span `json:"past"`
+	Calls    []Segment `json:"segments"`
+	Others   []Segment `json:"eventSegments,omitempty"`
+	Versions []Segment `json:"versionSegments,omitempty"`
+
+	// Past is the span of the run's events, less any dated after the run, as are
+	// the Servers' spans. One wrong clock must not make the time before it look
+	// covered, or a silent server look alive.
+	Past event.Span `json:"past"`
 }
 
-// Span returns the span of the run's calls.
-func (m *Manifest) Span() (span Span) {
-	for i := range m.Segments {
-		span.Join(m.Segments[i].Span)
-	}
-	return span
+// Segments returns the run's list of one kind of entry.
+func (m *Manifest) Segments(kind event.Kind) *[]Segment {
+	return [event.Kinds]*[]Segment{&m.Calls, &m.Others, &m.Versions}[kind]
 }
 
-// Tree builds the tree over the run's segments.
-func (m *Manifest) Tree() Tree {
-	roots := make([]ingest.Hash, len(m.Segments))
-	for i := range m.Segments {
-		roots[i] = m.Segments[i].Root
+// List returns how many entries of a kind the run has, and the tree over their segments.
+func (m *Manifest) List(kind event.Kind) (count int64, tree Tree) {
+	for _, s := range *m.Segments(kind) {
+		count += s.Entries
 	}
-	return NewTree(roots)
+	return count, TreeOver(*m.Segments(kind), func(s *Segment) event.Hash { return s.Root })
+}
+
+// A Registration says when an earlier checkpoint was registered, so that a check need not ask.
+type Registration struct {
+	Checkpoint int       `json:"checkpoint"`
+	At         time.Time `json:"at"`
 }
 
 // A Source is one input of a run.
 type Source struct {
-	Name    string      `json:"name"`
-	Bytes   int64       `json:"bytes"`
-	SHA256  ingest.Hash `json:"sha256"`
-	Format  string      `json:"format"`
-	Calls   int64       `json:"calls"`
-	Skipped int64       `json:"skipped"`
+	Name    string     `json:"name"`
+	Bytes   int64      `json:"bytes"`
+	SHA256  event.Hash `json:"sha256"`
+	Format  string     `json:"format"`
+	Calls   int64      `json:"calls"`
+	Others  int64      `json:"otherEvents"`
+	Skipped int64      `json:"skipped"`
 
-	// An input with calls that have no time also records how far its content
-	// was read, so that the same file, grown longer, adds only its new calls.
-	ReadBytes  int64       `json:"readBytes,omitzero"`
-	ReadSHA256 ingest.Hash `json:"readSha256,omitzero"`
+	// Logs has the sum of the event hashes of each log in the input. It is the same in any container.
+	Logs []event.Hash `json:"logs,omitempty"`
+
+	// An input with events that have no time also records which file it was and how
+	// far it was read, so that the same file, grown longer, adds only its new events.
+	Path       string     `json:"path,omitzero"`
+	Inode      string     `json:"inode,omitzero"`
+	ReadBytes  int64      `json:"readBytes,omitzero"`
+	ReadSHA256 event.Hash `json:"readSha256,omitzero"`
 }
 
 // A Server sums up one server's calls.
 type Server struct {
-	Name  string `json:"name"`
-	Calls int64  `json:"calls"`
-	Span  Span   `json:"span"`
+	Name  string     `json:"name"`
+	Calls int64      `json:"calls"`
+	Span  event.Span `json:"span"`
 }
 
-// A Segment describes one Parquet file of calls.
+// A Segment describes up to SegmentBlocks blocks, which are stored together.
 type Segment struct {
 	Extent
-	SHA256      ingest.Hash `json:"sha256"`
-	IndexSHA256 ingest.Hash `json:"indexSha256"`
+	IndexHash event.Hash `json:"indexSha256"`
+	PackBytes int64      `json:"packBytes,omitzero"`
+	SHA256    event.Hash `json:"sha256,omitzero"` // of its Parquet file, in format 1
 }
 
 // An Index lists a segment's blocks. It is a file of its own, so that a large
@@ -88,36 +103,31 @@ type Index struct {
 }
 
 // Tree builds the tree over the segment's blocks.
-func (x *Index) Tree() Tree {
-	roots := make([]ingest.Hash, len(x.Blocks))
-	for i := range x.Blocks {
-		roots[i] = x.Blocks[i].Root
-	}
-	return NewTree(roots)
-}
+func (x *Index) Tree() Tree { return TreeOver(x.Blocks, func(b *Block) event.Hash { return b.Root }) }
 
-// A Block describes the calls that are stored and checked together.
+// A Block describes the entries that are stored and checked together.
 type Block struct {
 	Extent
-	Digest ingest.Hash `json:"digest"` // of every column but the sealed record, which docHash binds
-	Packs  []Pack      `json:"packs"`
+	Packs  []Pack     `json:"packs"`
+	Digest event.Hash `json:"digest,omitzero"` // in format 1
 }
 
-// A Pack is the events of some consecutive calls, compressed and then sealed.
+// A Pack is the events of some consecutive entries, compressed and then sealed.
 type Pack struct {
-	Calls  int         `json:"calls"`
-	Size   int64       `json:"size"` // before compression
-	Offset int64       `json:"offset"`
-	Bytes  int64       `json:"bytes"`
-	SHA256 ingest.Hash `json:"sha256"`
+	Entries int        `json:"calls"`
+	Size    int64      `json:"size"` // before compression
+	Bytes   int64      `json:"bytes"`
+	SHA256  event.Hash `json:"sha256"`
 }
 
 // An Extent says enough of a block or a segment to tell whether a search must open it.
 type Extent struct {
-	Calls   int64       `json:"calls"`
-	Root    ingest.Hash `json:"root"`
-	Span    Span        `json:"span"`             // of requests and responses
-	Untimed bool        `json:"untimed,omitzero"` // some event has no time
+	Entries  int64      `json:"calls"`
+	Root     event.Hash `json:"root"`
+	Span     event.Span `json:"span"`              // of requests and responses
+	Answered int64      `json:"answered,omitzero"` // entries with two events
+	Untimed  bool       `json:"untimed,omitzero"`  // some event has no time, not even its neighbour's
+	Zoneless bool       `json:"zoneless,omitzero"` // some context has a time with no zone
 
 	// Servers is complete unless AnyServer is set: there are too many, or some
 	// name is not the event's own, and another log may give another.
@@ -127,23 +137,23 @@ type Extent struct {
 
 const maxListedServers = 32
 
-// Add counts a call in.
-func (e *Extent) Add(c *Call) {
-	e.Calls++
-	for _, half := range Halves(&c.Record, &c.Hints) {
-		e.Span.Add(half.Time)
-		e.Untimed = e.Untimed || !half.Time.Valid && !half.Hash.IsZero()
+// Add counts an entry in.
+func (x *Extent) Add(e *event.Entry) {
+	if x.Entries++; e.Request.Exists() && e.Response.Exists() {
+		x.Answered++
 	}
-	e.addServer(c.Record.Server, c.Record.Server == "" || c.Hints.Origins.Server != ingest.FromEvent)
-}
-
-func (e *Extent) addServer(name string, unsure bool) {
-	switch {
-	case e.AnyServer:
-	case !unsure && slices.Contains(e.Servers, name):
-	case unsure || len(e.Servers) == maxListedServers:
-		e.Servers, e.AnyServer = nil, true
+	for _, ev := range e.Events() {
+		x.Span.Add(ev.Time)
+		x.Untimed = x.Untimed || !ev.Time.Valid && ev.Exists()
+		x.Zoneless = x.Zoneless || ev.Context.Zoneless()
+	}
+	name := e.Record.Server
+	switch unsure := name == "" || e.Origins.Server != event.FromEvent; {
+	case x.AnyServer:
+	case !unsure && slices.Contains(x.Servers, name):
+	case unsure || len(x.Servers) == maxListedServers:
+		x.Servers, x.AnyServer = nil, true
 	default:
-		e.Servers = append(e.Servers, name)
+		x.Servers = append(x.Servers, name)
 	}
 }

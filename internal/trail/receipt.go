@@ -6,21 +6,32 @@ import (
 	"unicode/utf8"
 
 	"trailctl/commit"
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/seal"
 )
 
-// A Receipt is what a third party needs to check one call. What users of
+// A Receipt is what a third party needs to check one entry. What users of
 // Lemma's SDK keep is a Receipt too, with fewer members.
 type Receipt struct {
+	Kind string `json:"kind,omitzero"` // from format 2 on
+
+	// These are in a receipt that shows all.
 	DocHash    seal.DocHash      `json:"docHash,omitzero"`
 	CID        string            `json:"cid,omitzero"`
 	Root       *commit.Hash      `json:"root,omitzero"`
 	Randomness commit.Randomness `json:"randomness,omitzero"`
-	Record     jsontext.Value    `json:"record,omitzero"`
-	Ciphertext []byte            `json:"ciphertext,omitzero"`
-	Proof      *Proof            `json:"proof,omitzero"`
-	Events     []EventText       `json:"events,omitzero"` // the request, then the response, of those that the call has
+
+	Record     jsontext.Value `json:"record,omitzero"` // the members that are shown
+	Ciphertext []byte         `json:"ciphertext,omitzero"`
+
+	// From format 2 on, each field of the leaf has its digest, and its salt too if it is shown.
+	Subject *string              `json:"subject,omitzero"`
+	Details event.Hash           `json:"details,omitzero"`
+	Salts   map[Field]Salt       `json:"salts,omitempty"`
+	Digests map[Field]event.Hash `json:"digests,omitempty"`
+
+	Proof  *Proof      `json:"proof,omitzero"`
+	Events []EventText `json:"events,omitzero"` // the request, then the response, of those that the entry has
 
 	// Sealed stands alone. It is a whole Receipt, sealed to its reader.
 	Sealed []byte `json:"sealedReceipt,omitzero"`
@@ -28,10 +39,10 @@ type Receipt struct {
 	Others jsontext.Value `json:",embed"` // any members that are none of these
 }
 
-// A Proof leads from a call to the checkpoint that vouches for it.
+// A Proof leads from an entry to the checkpoint that vouches for it.
 type Proof struct {
 	Index      int64          `json:"index"`
-	Path       []ingest.Hash  `json:"path"`
+	Path       []event.Hash   `json:"path"`
 	Checkpoint jsontext.Value `json:"checkpoint"` // raw, because a whole run's receipts share it
 }
 
@@ -66,22 +77,22 @@ func (e *EventText) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	return err
 }
 
-// Texts lists the events that a call has.
+// Texts lists the events that an entry has.
 func (e Events) Texts() (texts []EventText) {
-	for _, event := range e {
-		if len(event) > 0 {
-			texts = append(texts, event)
+	for _, text := range e {
+		if len(text) > 0 {
+			texts = append(texts, text)
 		}
 	}
 	return texts
 }
 
 // EventsMatch reports whether the receipt's events are the ones that record binds.
-func (r *Receipt) EventsMatch(record *ingest.Record) bool {
+func (r *Receipt) EventsMatch(record *event.Record) bool {
 	var events Events
-	first := Request
+	first := event.Request
 	if record.EventHash.IsZero() {
-		first = Response
+		first = event.Response
 	}
 	if first+len(r.Events) > len(events) {
 		return false

@@ -3,33 +3,23 @@ package trail
 import (
 	"crypto/sha256"
 
-	"golang.org/x/mod/sumdb/tlog"
+	"trailctl/internal/event"
 
-	"trailctl/commit"
-	"trailctl/ingest"
-	"trailctl/seal"
+	"golang.org/x/mod/sumdb/tlog"
 )
 
-// Leaf returns the hash that stands for a call in its run's tree.
-func Leaf(root commit.Hash, docHash seal.DocHash) ingest.Hash {
-	var data [1 + 32 + 32]byte // RFC 6962 starts a leaf with a zero byte
-	copy(data[1:], root[:])
-	copy(data[33:], docHash[:])
-	return sha256.Sum256(data[:])
-}
-
 // A Tree is an RFC 6962 tree, level by level from the bottom. Blocks and
-// segments hold a power of two of calls, so the tree over their roots has the
-// same root as the tree over their calls, and the proofs join end to end.
-type Tree [][]ingest.Hash
+// segments hold a power of two of entries, so the tree over their roots has the
+// same root as the tree over their entries, and the proofs join end to end.
+type Tree [][]event.Hash
 
 // NewTree builds the tree over leaves, or over the roots of subtrees.
-func NewTree(level []ingest.Hash) Tree {
+func NewTree(level []event.Hash) Tree {
 	tree := Tree{level}
 	for len(level) > 1 {
-		above := make([]ingest.Hash, 0, (len(level)+1)/2)
+		above := make([]event.Hash, 0, (len(level)+1)/2)
 		for ; len(level) > 1; level = level[2:] {
-			above = append(above, ingest.Hash(tlog.NodeHash(tlog.Hash(level[0]), tlog.Hash(level[1]))))
+			above = append(above, event.Hash(tlog.NodeHash(tlog.Hash(level[0]), tlog.Hash(level[1]))))
 		}
 		level = append(above, level...)
 		tree = append(tree, level)
@@ -37,8 +27,17 @@ func NewTree(level []ingest.Hash) Tree {
 	return tree
 }
 
+// TreeOver builds the tree over one hash of each item.
+func TreeOver[T any](items []T, hash func(*T) event.Hash) Tree {
+	level := make([]event.Hash, len(items))
+	for i := range items {
+		level[i] = hash(&items[i])
+	}
+	return NewTree(level)
+}
+
 // Root returns the tree's root.
-func (t Tree) Root() ingest.Hash {
+func (t Tree) Root() event.Hash {
 	if top := t[len(t)-1]; len(top) == 1 {
 		return top[0]
 	}
@@ -46,8 +45,8 @@ func (t Tree) Root() ingest.Hash {
 }
 
 // Prove returns the path from leaf i to the root.
-func (t Tree) Prove(i int) []ingest.Hash {
-	path := []ingest.Hash{}
+func (t Tree) Prove(i int) []event.Hash {
+	path := []event.Hash{}
 	for _, level := range t {
 		if sibling := i ^ 1; sibling < len(level) {
 			path = append(path, level[sibling])
@@ -57,14 +56,15 @@ func (t Tree) Prove(i int) []ingest.Hash {
 	return path
 }
 
-// Proves reports whether path shows that leaf is call i of the statement's run.
-func (s Statement) Proves(leaf ingest.Hash, i int64, path []ingest.Hash) bool {
-	if s.Count > MaxRunCalls {
+// Proves reports whether path shows that leaf is entry i of its kind in the statement's run.
+func (s Statement) Proves(kind event.Kind, leaf event.Hash, i int64, path []event.Hash) bool {
+	count, root := s.List(kind)
+	if count > MaxRunEntries {
 		return false
 	}
 	proof := make(tlog.RecordProof, len(path))
 	for j, hash := range path {
 		proof[j] = tlog.Hash(hash)
 	}
-	return tlog.CheckRecord(proof, s.Count, tlog.Hash(s.CallsRoot), i, tlog.Hash(leaf)) == nil
+	return tlog.CheckRecord(proof, count, tlog.Hash(root), i, tlog.Hash(leaf)) == nil
 }

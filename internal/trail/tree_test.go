@@ -7,7 +7,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"trailctl/commit"
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/seal"
 )
 
@@ -19,19 +19,19 @@ func TestEveryTreeUpTo100Leaves(t *testing.T) {
 		}
 		return hashes, nil
 	})
-	var leaves []ingest.Hash
+	var leaves []event.Hash
 	for n := int64(1); n <= 100; n++ {
 		root, docHash := commit.Hash{31: byte(n)}, seal.DocHash{byte(n)}
-		leaves = append(leaves, Leaf(root, docHash))
+		leaves = append(leaves, Format1Leaf(root, docHash))
 		added, _ := tlog.StoredHashes(n-1, append(root[:], docHash[:]...), read)
 		stored = append(stored, added...)
 		tree := NewTree(leaves)
-		if want, err := tlog.TreeHash(n, read); err != nil || tree.Root() != ingest.Hash(want) {
+		if want, err := tlog.TreeHash(n, read); err != nil || tree.Root() != event.Hash(want) {
 			t.Fatalf("%d leaves: root %s, want %s, %v", n, tree.Root(), want, err)
 		}
 
 		const block = 8
-		var subtrees []ingest.Hash
+		var subtrees []event.Hash
 		for chunk := range slices.Chunk(leaves, block) {
 			subtrees = append(subtrees, NewTree(chunk).Root())
 		}
@@ -39,12 +39,12 @@ func TestEveryTreeUpTo100Leaves(t *testing.T) {
 		for i, leaf := range leaves {
 			first := i / block * block
 			path := append(NewTree(leaves[first:min(first+block, len(leaves))]).Prove(i%block), NewTree(subtrees).Prove(i/block)...)
-			if !statement.Proves(leaf, int64(i), path) || statement.Proves(leaf, int64(i+1), path) {
+			if !statement.Proves(event.Call, leaf, int64(i), path) || statement.Proves(event.Call, leaf, int64(i+1), path) {
 				t.Fatalf("leaf %d of %d: the joined proof fails, or proves another place", i, n)
 			}
 			for j := range path {
 				path[j][i%32] ^= 1
-				if statement.Proves(leaf, int64(i), path) {
+				if statement.Proves(event.Call, leaf, int64(i), path) {
 					t.Fatalf("leaf %d of %d: a flipped bit in hash %d passes", i, n, j)
 				}
 				path[j][i%32] ^= 1

@@ -1,8 +1,6 @@
 package vault
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"slices"
 	"sync"
 	"unsafe"
@@ -10,126 +8,126 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
 )
 
-type call = trail.Call
+type entry = trail.Entry
 
-// A column is one field of a call as Parquet holds it. An empty or zero field is null.
+// A column is one field of an entry as Parquet holds it. An empty or zero field is null.
 type column struct {
 	name string
 	node parquet.Node
-	get  func(*call) parquet.Value
-	set  func(*call, parquet.Value) // never given a null, and may keep a byte array
+	get  func(*entry) parquet.Value
+	set  func(*entry, parquet.Value) // never given a null, and may keep a byte array
 }
 
-const (
-	seqColumn    = "seq"
-	sealedColumn = "sealed"
-)
+const seqColumn = "seq"
 
-// columns lists a segment's columns. Their order is part of a block's digest.
+// columns lists every column of a segment.
 var columns = sync.OnceValue(func() []column {
 	return []column{
-		instant("ts", func(c *call) *ingest.Time { return &c.Record.Time }),
-		label("server", func(c *call) *string { return &c.Record.Server }),
-		label("tool", func(c *call) *string { return &c.Record.Tool }),
-		label("actor", func(c *call) *string { return &c.Record.Actor }),
-		text("argsHash", func(c *call) *string { return &c.Record.ArgsHash }),
-		label("outcome", func(c *call) *string { return (*string)(&c.Record.Outcome) }),
-		optionalHash("eventHash", func(c *call) *ingest.Hash { return &c.Record.EventHash }),
-		optionalHash("resultHash", func(c *call) *ingest.Hash { return &c.Record.ResultHash }),
-		fixed("randomness", func(c *call) []byte { return c.Randomness[:] }),
-		fixed("root", func(c *call) []byte { return c.Root[:] }),
-		fixed("docHash", func(c *call) []byte { return c.DocHash[:] }),
-		{sealedColumn, parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain),
-			func(c *call) parquet.Value { return parquet.ByteArrayValue(c.Sealed) },
-			func(c *call, v parquet.Value) { c.Sealed = v.ByteArray() }},
-		label("source", func(c *call) *string { return &c.Source }),
-		number("line", func(c *call) *int64 { return &c.Line }),
-		number(seqColumn, func(c *call) *int64 { return &c.Seq }),
-		text("callId", func(c *call) *string { return &c.Hints.ID }),
-		label("containerHost", func(c *call) *string { return &c.Hints.Stream.Host }),
-		label("containerSource", func(c *call) *string { return &c.Hints.Stream.Source }),
-		instant("resultTs", func(c *call) *ingest.Time { return &c.Hints.ResultTime }),
-		number("cutAt", func(c *call) *int64 { return &c.Hints.CutAt }),
-		{"origins", parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked), getOrigins, setOrigins},
+		instant("ts", func(c *entry) *event.Time { return &c.Record.Time }),
+		label("server", func(c *entry) *string { return &c.Record.Server }),
+		label("tool", func(c *entry) *string { return &c.Record.Tool }),
+		label("actor", func(c *entry) *string { return &c.Record.Actor }),
+		text("argsHash", func(c *entry) *string { return &c.Record.ArgsHash }),
+		label("outcome", func(c *entry) *string { return (*string)(&c.Record.Outcome) }),
+		optionalHash("eventHash", func(c *entry) *event.Hash { return &c.Record.EventHash }),
+		optionalHash("resultHash", func(c *entry) *event.Hash { return &c.Record.ResultHash }),
+		fixed("randomness", func(c *entry) []byte { return c.Randomness[:] }),
+		fixed("root", func(c *entry) []byte { return c.Root[:] }),
+		fixed("docHash", func(c *entry) []byte { return c.DocHash[:] }),
+		{"sealed", parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain),
+			func(c *entry) parquet.Value { return parquet.ByteArrayValue(c.Sealed) },
+			func(c *entry, v parquet.Value) { c.Sealed = v.ByteArray() }},
+		label("source", func(c *entry) *string { return &c.File }),
+		number("line", func(c *entry) *int64 { return &c.Columns.Line }),
+		number(seqColumn, func(c *entry) *int64 { return &c.Seq }),
+		text("callId", func(c *entry) *string { return &c.ID }),
+		label("containerHost", func(c *entry) *string { return &c.Stream.Host }),
+		label("containerSource", func(c *entry) *string { return &c.Stream.Source }),
+		instant("resultTs", func(c *entry) *event.Time { return &c.Columns.ResultTime }),
+		number("cutAt", func(c *entry) *int64 { return &c.Columns.CutAt }),
+		number("origins", func(c *entry) *int64 { return &c.Columns.Origins }),
+		label("subject", func(c *entry) *string { return &c.Subject }),
+		blob("extra", func(c *entry) *string { return &c.Columns.Extra }),
+		fixed("leaf", func(c *entry) []byte { return c.Leaf[:] }),
 	}
 })
 
-// The origins column has two bits each for server and actor, and one for each half's time.
-func getOrigins(c *call) parquet.Value {
-	bits := int64(c.Hints.Origins.Server) | int64(c.Hints.Origins.Actor)<<2
-	if c.Hints.TimeBorrowed {
-		bits |= 1 << 4
+// columnsOf returns the columns that a kind of entry has in a format.
+func columnsOf(format int, kind event.Kind) []column {
+	var lacks []string
+	switch {
+	case format < trail.Format:
+		lacks = []string{"subject", "extra", "leaf"}
+	case kind == event.Other:
+		lacks = []string{"tool", "argsHash", "root", "docHash", "sealed"}
 	}
-	if c.Hints.ResultBorrowed {
-		bits |= 1 << 5
-	}
-	return parquet.Int64Value(bits)
-}
-
-func setOrigins(c *call, v parquet.Value) {
-	bits := v.Int64()
-	c.Hints.Origins = ingest.Origins{Server: ingest.Origin(bits & 3), Actor: ingest.Origin(bits >> 2 & 3)}
-	c.Hints.TimeBorrowed, c.Hints.ResultBorrowed = bits&(1<<4) != 0, bits&(1<<5) != 0
+	return slices.DeleteFunc(slices.Clone(columns()), func(c column) bool { return slices.Contains(lacks, c.name) })
 }
 
 var quickZstd = &zstd.Codec{Level: zstd.SpeedFastest}
 
 // label is text with few distinct values.
-func label(name string, field func(*call) *string) column {
+func label(name string, field func(*entry) *string) column {
 	c := text(name, field)
 	c.node = parquet.Optional(parquet.Encoded(parquet.String(), &parquet.RLEDictionary))
 	return c
 }
 
-func text(name string, field func(*call) *string) column {
+func blob(name string, field func(*entry) *string) column {
+	c := text(name, field)
+	c.node = parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain), quickZstd))
+	return c
+}
+
+func text(name string, field func(*entry) *string) column {
 	return column{name, parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.String(), &parquet.Plain), quickZstd)),
-		func(c *call) parquet.Value {
+		func(c *entry) parquet.Value {
 			s := *field(c)
 			if s == "" {
 				return parquet.NullValue()
 			}
 			return parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(s), len(s))) // a Value is only read
 		},
-		func(c *call, v parquet.Value) {
+		func(c *entry, v parquet.Value) {
 			*field(c) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray()))
 		}}
 }
 
-func number(name string, field func(*call) *int64) column {
+func number(name string, field func(*entry) *int64) column {
 	return column{name, parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked),
-		func(c *call) parquet.Value { return parquet.Int64Value(*field(c)) },
-		func(c *call, v parquet.Value) { *field(c) = v.Int64() }}
+		func(c *entry) parquet.Value { return parquet.Int64Value(*field(c)) },
+		func(c *entry, v parquet.Value) { *field(c) = v.Int64() }}
 }
 
-func instant(name string, field func(*call) *ingest.Time) column {
+func instant(name string, field func(*entry) *event.Time) column {
 	return column{name, parquet.Optional(parquet.Encoded(parquet.Timestamp(parquet.Millisecond), &parquet.DeltaBinaryPacked)),
-		func(c *call) parquet.Value {
+		func(c *entry) parquet.Value {
 			if !field(c).Valid {
 				return parquet.NullValue()
 			}
 			return parquet.Int64Value(field(c).Millis)
 		},
-		func(c *call, v parquet.Value) { *field(c) = ingest.Time{Millis: v.Int64(), Valid: true} }}
+		func(c *entry, v parquet.Value) { *field(c) = event.Time{Millis: v.Int64(), Valid: true} }}
 }
 
-func fixed(name string, field func(*call) []byte) column {
-	return column{name, parquet.Leaf(parquet.FixedLenByteArrayType(len(field(new(call))))),
-		func(c *call) parquet.Value { return parquet.FixedLenByteArrayValue(field(c)) },
-		func(c *call, v parquet.Value) {
+func fixed(name string, field func(*entry) []byte) column {
+	return column{name, parquet.Leaf(parquet.FixedLenByteArrayType(len(field(new(entry))))),
+		func(c *entry) parquet.Value { return parquet.FixedLenByteArrayValue(field(c)) },
+		func(c *entry, v parquet.Value) {
 			if len(v.ByteArray()) == len(field(c)) {
 				copy(field(c), v.ByteArray())
 			}
 		}}
 }
 
-func optionalHash(name string, field func(*call) *ingest.Hash) column {
-	c := fixed(name, func(c *call) []byte { return field(c)[:] })
+func optionalHash(name string, field func(*entry) *event.Hash) column {
+	c := fixed(name, func(c *entry) []byte { return field(c)[:] })
 	c.node = parquet.Optional(c.node)
-	c.get = func(c *call) parquet.Value {
+	c.get = func(c *entry) parquet.Value {
 		if field(c).IsZero() {
 			return parquet.NullValue()
 		}
@@ -139,39 +137,24 @@ func optionalHash(name string, field func(*call) *ingest.Hash) column {
 }
 
 // inOrder is a group that keeps its columns' order, where parquet.Group sorts them.
-type inOrder struct{ parquet.Group }
+type inOrder struct {
+	parquet.Group
+	columns []column
+}
 
 func (g inOrder) Fields() []parquet.Field {
 	sorted := g.Group.Fields()
 	var fields []parquet.Field
-	for _, c := range columns() {
+	for _, c := range g.columns {
 		fields = append(fields, sorted[slices.IndexFunc(sorted, func(f parquet.Field) bool { return f.Name() == c.name })])
 	}
 	return fields
 }
 
-func schema() *parquet.Schema {
+func schemaOf(kind event.Kind, columns []column) *parquet.Schema {
 	group := parquet.Group{}
-	for _, c := range columns() {
+	for _, c := range columns {
 		group[c.name] = c.node
 	}
-	return parquet.NewSchema("call", inOrder{group})
-}
-
-// digest hashes a block row by row. Each value stands behind its length, as four
-// bytes, little-endian like the numbers. A null has no bytes.
-func digest(calls []call) ingest.Hash {
-	sum := sha256.New()
-	plain := slices.DeleteFunc(slices.Clone(columns()), func(c column) bool { return c.name == sealedColumn })
-	var row []byte
-	for i := range calls {
-		row = row[:0]
-		for _, c := range plain {
-			start := len(row)
-			row = c.get(&calls[i]).AppendBytes(append(row, 0, 0, 0, 0))
-			binary.LittleEndian.PutUint32(row[start:], uint32(len(row)-start-4))
-		}
-		sum.Write(row)
-	}
-	return ingest.Hash(sum.Sum(nil))
+	return parquet.NewSchema(kind.String(), inOrder{group, columns})
 }

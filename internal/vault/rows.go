@@ -6,114 +6,76 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
-	"sync"
 
 	"github.com/parquet-go/parquet-go"
 
-	"trailctl/internal/disk"
 	"trailctl/internal/safeparquet"
-	"trailctl/internal/trail"
 )
 
-// segmentLimits allow for a segment that was rewritten as one row group.
-var segmentLimits = safeparquet.Limits{Footer: 1 << 20, GroupRows: trail.SegmentCalls + trail.BlockCalls, GroupBytes: 64 << 20}
-
-// A rowFile reads a segment's Parquet file. Rows are found by their seq and
-// columns by their names, so a file that another program has rewritten, with a
-// row more or less, still yields the blocks that were left alone.
-type rowFile struct {
-	dir  *disk.Dir
-	name string
-
-	mu      sync.Mutex
-	file    *os.File
-	parquet *safeparquet.File
+// readRows returns the rows whose seq is at least first and below end. Rows are
+// found by their seq and columns by their names, so a file that another program
+// has rewritten, with a row more or less, still yields the blocks that were left alone.
+func (s *Segment) readRows(columns []column, first, end int64) ([]entry, error) {
+	file, err := s.Run.vault.files.open(s.Run.vault.store, s.Name())
+	var entries []entry
+	if err == nil {
+		defer file.release()
+		entries, err = file.read(columns, first, end)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is lost", s.Name())
+	} else if err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", s.Name(), err)
+	}
+	return entries, nil
 }
 
-func (f *rowFile) open() (*safeparquet.File, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.parquet != nil {
-		return f.parquet, nil
-	}
-	file, size, err := f.dir.Read(f.name)
+func (f *rowFile) read(columns []column, first, end int64) (entries []entry, err error) {
+	defer recoverAs(&err)
+	places, err := findColumns(f.Schema(), columns)
 	if err != nil {
 		return nil, err
 	}
-	f.parquet, err = safeparquet.Open(file, size, segmentLimits)
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	f.file = file
-	return f.parquet, nil
-}
-
-func (f *rowFile) close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.file != nil {
-		f.file.Close()
-	}
-	f.file, f.parquet = nil, nil
-}
-
-// read returns the rows whose seq is at least first and below end.
-func (f *rowFile) read(first, end int64) (calls []call, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // the library trusts what a file says of itself
-			err = fmt.Errorf("%v", cause)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("%s is lost", f.name)
-		} else if err != nil {
-			err = fmt.Errorf("%s cannot be read: %w", f.name, err)
-		}
-	}()
-	file, err := f.open()
-	if err != nil {
-		return nil, err
-	}
-	places, err := findColumns(file.Schema())
-	if err != nil {
-		return nil, err
-	}
-	seq, _ := file.Schema().Lookup(seqColumn)
+	seq, _ := f.Schema().Lookup(seqColumn)
 	rowsLeft, bytesLeft := segmentLimits.GroupRows, segmentLimits.GroupBytes
-	for i, group := range file.RowGroups() {
-		bounds := file.Metadata().RowGroups[i].Columns[seq.ColumnIndex].MetaData.Statistics
+	for i, group := range f.RowGroups() {
+		bounds := f.Metadata().RowGroups[i].Columns[seq.ColumnIndex].MetaData.Statistics
 		if len(bounds.MinValue) == 8 && len(bounds.MaxValue) == 8 &&
 			(int64(binary.LittleEndian.Uint64(bounds.MinValue)) >= end || int64(binary.LittleEndian.Uint64(bounds.MaxValue)) < first) {
 			continue
 		}
-		if err := file.Vet(i); err != nil {
+		if err := f.Vet(i); err != nil {
 			return nil, err
 		}
 		if rowsLeft -= group.NumRows(); rowsLeft < 0 {
 			return nil, safeparquet.ErrTooLarge
 		}
-		rows := make([]call, group.NumRows())
-		for j, c := range columns() {
+		rows := make([]entry, group.NumRows())
+		for j, c := range columns {
 			if err := readColumn(group.ColumnChunks()[places[j]], c, rows, &bytesLeft); err != nil {
 				return nil, fmt.Errorf("column %s: %w", c.name, err)
 			}
 		}
-		rows = slices.DeleteFunc(rows, func(c call) bool { return c.Seq < first || c.Seq >= end })
-		if calls == nil && len(rows) == cap(rows) {
-			calls = rows
+		for i := range rows {
+			if rows[i].Seq < first || rows[i].Seq >= end {
+				rows = slices.DeleteFunc(rows, func(e entry) bool { return e.Seq < first || e.Seq >= end })
+				break
+			}
+		}
+		if entries == nil && len(rows) == cap(rows) {
+			entries = rows
 		} else {
-			calls = append(calls, rows...)
+			entries = append(entries, rows...)
 		}
 	}
-	return calls, nil
+	return entries, nil
 }
 
 // findColumns returns where a file keeps each of columns.
-func findColumns(schema *parquet.Schema) ([]int, error) {
+func findColumns(schema *parquet.Schema, columns []column) ([]int, error) {
 	var places []int
-	for _, c := range columns() {
+	for _, c := range columns {
 		leaf, found := schema.Lookup(c.name)
 		if !found || leaf.MaxRepetitionLevel > 0 || !fits(leaf.Node.Type().Kind(), c.node.Type().Kind()) {
 			return nil, fmt.Errorf("it has no column %s of the right type", c.name)
@@ -130,7 +92,7 @@ func fits(found, want parquet.Kind) bool {
 
 func isNumber(node parquet.Node) bool { return node.Type().Kind() == parquet.Int64 }
 
-func readColumn(chunk parquet.ColumnChunk, c column, rows []call, bytesLeft *int64) error {
+func readColumn(chunk parquet.ColumnChunk, c column, rows []entry, bytesLeft *int64) error {
 	reader := parquet.NewColumnChunkValueReader(chunk)
 	defer reader.Close()
 	var values [256]parquet.Value

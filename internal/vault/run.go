@@ -2,7 +2,6 @@ package vault
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
@@ -10,11 +9,9 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
-	"trailctl/seal"
 )
 
 const (
@@ -37,18 +34,23 @@ type Run struct {
 
 func runDir(number int) string { return fmt.Sprintf("%s/%06d", runsDir, number) }
 
-// Runs returns the runs that have a checkpoint file, in order, each checked
-// against its own hashes. The links between them are for Breaks to check.
-func (v *Vault) Runs() ([]*Run, error) {
+// Format returns the format that the run is stored in.
+func (r *Run) Format() int { return r.Checkpoint.Statement.Format }
+
+// Refresh reads the runs that were added after the last of Runs.
+func (v *Vault) Refresh() error {
 	numbers, err := v.runFolders()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var runs, sound []*Run
 	var checkpoints []trail.Checkpoint
 	for _, number := range numbers {
+		if number <= v.Last() {
+			continue
+		}
 		run := &Run{Number: number, vault: v}
-		text, err := v.dir.ReadFile(run.file(checkpointFile), maxSmallFile)
+		text, err := readFile(v.store, run.file(checkpointFile), maxSmallFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -56,7 +58,7 @@ func (v *Vault) Runs() ([]*Run, error) {
 			err = run.read(text)
 		}
 		if Unavailable(err) {
-			return nil, fmt.Errorf("%s: %w", v.Path(), err)
+			return fmt.Errorf("%s: %w", v.Name(), err)
 		}
 		if runs = append(runs, run); err != nil {
 			run.distrust(err)
@@ -70,27 +72,31 @@ func (v *Vault) Runs() ([]*Run, error) {
 			sound[i].distrust(fmt.Errorf("%s was edited: its statement does not give its root", sound[i].file(checkpointFile)))
 		}
 	}
-	return runs, err
+	v.Runs = append(v.Runs, runs...)
+	return err
+}
+
+// Last returns the number of the last run, or 0.
+func (v *Vault) Last() int {
+	if len(v.Runs) == 0 {
+		return 0
+	}
+	return v.Runs[len(v.Runs)-1].Number
 }
 
 func (r *Run) distrust(fault error) { r.Fault, r.Manifest = fault, trail.Manifest{} }
 
 func (v *Vault) runFolders() ([]int, error) {
-	entries, err := v.dir.List(runsDir)
+	items, err := v.store.List(runsDir)
 	var numbers []int
-	for _, entry := range entries {
-		n, err := strconv.ParseInt(entry.Name(), 10, 31)
-		if err == nil && n > 0 && entry.IsDir() && entry.Name() == path.Base(runDir(int(n))) {
+	for _, item := range items {
+		n, err := strconv.ParseInt(item.Name, 10, 31)
+		if err == nil && n > 0 && item.IsFolder && item.Name == path.Base(runDir(int(n))) {
 			numbers = append(numbers, int(n))
 		}
 	}
 	slices.Sort(numbers)
 	return numbers, err
-}
-
-// OpensWith reports whether one of the keys is the holder's that the run names.
-func (r *Run) OpensWith(keys []seal.PrivateKey) bool {
-	return slices.ContainsFunc(keys, func(key seal.PrivateKey) bool { return key.Public() == r.Manifest.Holder })
 }
 
 func (r *Run) file(name string) string { return path.Join(runDir(r.Number), name) }
@@ -105,30 +111,32 @@ func (r *Run) read(text []byte) error {
 	}
 	r.Checkpoint = checkpoint
 	statement := checkpoint.Statement
-	if statement.Format != trail.Format || statement.Trail != r.vault.Settings.Trail || statement.Number != r.Number {
+	if !statement.WellFormed() || statement.Trail != r.vault.Settings.Trail || statement.Number != r.Number {
 		return fmt.Errorf("%s is checkpoint %d of trail %s in format %d, which does not belong there",
 			r.file(checkpointFile), statement.Number, statement.Trail, statement.Format)
 	}
-	if err := readHashed(r, manifestFile, statement.ManifestHash, &r.Manifest); err != nil {
+	if err := readHashed(r, r.file(manifestFile), statement.ManifestHash, &r.Manifest); err != nil {
 		return err
 	}
-	if !tiles(r.Manifest.Segments, func(s trail.Segment) int64 { return s.Calls }, trail.SegmentCalls, statement.Count) ||
-		r.Manifest.Tree().Root() != statement.CallsRoot {
-		return fmt.Errorf("%s does not add up to its checkpoint", r.file(manifestFile))
+	for kind := range event.Kind(event.Kinds) {
+		count, root := statement.List(kind)
+		_, tree := r.Manifest.List(kind)
+		if !tiles(*r.Manifest.Segments(kind), func(s trail.Segment) int64 { return s.Entries }, trail.SegmentEntries, count) || tree.Root() != root {
+			return fmt.Errorf("%s does not add up to its checkpoint", r.file(manifestFile))
+		}
 	}
 	return nil
 }
 
 // readHashed decodes a file of the run, if it has the hash that vouches for it.
-func readHashed[T any](r *Run, name string, want ingest.Hash, into *T) error {
-	name = r.file(name)
-	text, err := r.vault.dir.ReadFile(name, maxListFile)
+func readHashed[T any](r *Run, name string, want event.Hash, into *T) error {
+	text, err := readFile(r.vault.store, name, maxListFile)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is lost", name)
 	case err != nil:
 		return err
-	case sha256.Sum256(text) != want:
+	case trail.HashFile(r.Format(), text) != want:
 		return fmt.Errorf("%s was edited", name)
 	}
 	if err := json.Unmarshal(text, into); err != nil {
@@ -137,13 +145,13 @@ func readHashed[T any](r *Run, name string, want ingest.Hash, into *T) error {
 	return nil
 }
 
-// tiles reports whether parts, each full but for the last, hold total calls.
-func tiles[T any](parts []T, calls func(T) int64, full, total int64) bool {
+// tiles reports whether parts, each full but for the last, hold total entries.
+func tiles[T any](parts []T, entries func(T) int64, full, total int64) bool {
 	for _, part := range parts {
-		if total <= 0 || calls(part) != min(full, total) {
+		if total <= 0 || entries(part) != min(full, total) {
 			return false
 		}
-		total -= calls(part)
+		total -= entries(part)
 	}
 	return total == 0
 }
@@ -155,28 +163,28 @@ func Unavailable(err error) bool {
 	return errors.As(err, &failure) && !errors.Is(err, fs.ErrNotExist)
 }
 
-// Strangers returns the Parquet files in the run's folder that its manifest does
-// not list. They are no evidence, but a query on the vault would read them.
-func (r *Run) Strangers() (names []string, err error) {
-	entries, err := r.vault.dir.List(runDir(r.Number))
-	for _, entry := range entries {
-		name := entry.Name()
-		number, _ := strconv.Atoi(strings.TrimSuffix(name, ".parquet"))
-		listed := 0 < number && number <= len(r.Manifest.Segments) && name == segmentFile(number-1, "parquet")
-		if !listed && path.Ext(name) == ".parquet" && name[0] != '.' {
-			names = append(names, r.file(name))
-		}
+// Damaged wraps an error from reading the run's files in ErrDamaged, unless the system is at fault.
+func (r *Run) Damaged(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		return err
 	}
-	return names, err
+	if Unavailable(err) {
+		return fmt.Errorf("%s: %w", r.vault.Name(), err)
+	}
+	return &Damage{r.vault.Name(), err}
 }
 
-// Unfinished returns the folders of runs, after the given ones, that have no checkpoint.
-func (v *Vault) Unfinished(runs []*Run) (names []string, err error) {
+// Unfinished returns the folders of runs, after the last, that have no checkpoint.
+func (v *Vault) Unfinished() (names []string, err error) {
 	numbers, err := v.runFolders()
 	for _, number := range numbers {
-		_, absent := v.dir.Lstat(path.Join(runDir(number), checkpointFile))
-		if absent != nil && (len(runs) == 0 || number > runs[len(runs)-1].Number) {
+		if number <= v.Last() {
+			continue
+		}
+		if file, _, absent := v.store.Open(path.Join(runDir(number), checkpointFile)); absent != nil {
 			names = append(names, runDir(number))
+		} else {
+			file.Close()
 		}
 	}
 	return names, err
@@ -189,12 +197,13 @@ type Link struct {
 	Err  error
 }
 
-// Breaks returns the faulty links among runs.
-func (v *Vault) Breaks(runs []*Run) (links []Link) {
+// Breaks returns the faulty links among the runs.
+func (v *Vault) Breaks() (links []Link) {
 	before := &Run{}
-	var earlier trail.Span
+	var earlier event.Span
 	whole, settingsSeen := true, false
-	for _, run := range runs {
+	settings := map[int]event.Hash{} // by format
+	for _, run := range v.Runs {
 		statement := run.Checkpoint.Statement
 		switch first, last := before.Number+1, run.Number-1; {
 		case first == last:
@@ -204,10 +213,15 @@ func (v *Vault) Breaks(runs []*Run) (links []Link) {
 		case run.Fault != nil || before.Fault != nil:
 		case run.Number > 1 && (statement.Previous == nil || *statement.Previous != before.Checkpoint.Root):
 			links = append(links, Link{run, false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", run.Number, before.Number)})
+		case run.Format() < before.Format():
+			links = append(links, Link{run, false, fmt.Errorf("checkpoint %d is in an older format than the one before it", run.Number)})
 		case whole && statement.Earlier() != earlier:
 			links = append(links, Link{run, false, fmt.Errorf("checkpoint %d misstates the span of the runs before it", run.Number)})
 		}
-		if run.Fault == nil && run.Manifest.SettingsHash != v.settingsHash && !settingsSeen {
+		if _, known := settings[run.Format()]; !known {
+			settings[run.Format()] = trail.HashFile(run.Format(), v.settingsText)
+		}
+		if run.Fault == nil && run.Manifest.SettingsHash != settings[run.Format()] && !settingsSeen {
 			settingsSeen = true
 			links = append(links, Link{run, false, fmt.Errorf(
 				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
@@ -219,20 +233,31 @@ func (v *Vault) Breaks(runs []*Run) (links []Link) {
 	return links
 }
 
-// Chain returns the runs, numbered from 1 with no gap, or an error that wraps ErrDamaged.
-func (v *Vault) Chain() ([]*Run, error) {
-	runs, err := v.Runs()
-	if err != nil {
-		return nil, err
-	}
-	for _, run := range runs {
+// CheckChain returns an error that wraps ErrDamaged unless the runs are sound, and numbered from 1 with no gap.
+func (v *Vault) CheckChain() (err error) {
+	for _, run := range v.Runs {
 		err = cmp.Or(err, run.Fault)
 	}
-	for _, link := range v.Breaks(runs) {
+	for _, link := range v.Breaks() {
 		err = cmp.Or(err, link.Err)
 	}
 	if err != nil {
-		return nil, damaged(fmt.Errorf("%s: %w", v.Path(), err))
+		return &Damage{v.Name(), err}
 	}
-	return runs, nil
+	return nil
+}
+
+// CheckPresent is CheckChain that also looks for every run's files. It reads no entry.
+func (v *Vault) CheckPresent() error {
+	if err := v.CheckChain(); err != nil {
+		return err
+	}
+	for _, run := range v.Runs {
+		for _, segment := range run.Segments() {
+			if err := segment.CheckPresent(); err != nil {
+				return run.Damaged(err)
+			}
+		}
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -27,19 +26,22 @@ type RunWriter struct {
 	// SetAside lists where unfinished runs were moved to make room.
 	SetAside []string
 
-	vault    *Vault
-	earlier  []*Run
-	count    int64
-	horizon  ingest.Time // later calls are misdated
+	vault    *Folder
 	servers  map[string]*trail.Server
-	segments []trail.Segment
-	segment  *segmentWriter
+	manifest trail.Manifest // its segments and its span
+	lists    [event.Kinds]list
 }
 
-// NewRun starts the run that follows earlier, the vault's Chain. The caller holds LockWriting.
-func (v *Vault) NewRun(earlier []*Run) (*RunWriter, error) {
-	w := &RunWriter{vault: v, earlier: earlier, horizon: ingest.TimeOf(time.Now().Add(24 * time.Hour)), servers: map[string]*trail.Server{}}
-	unfinished, err := v.Unfinished(earlier)
+// A list is the entries of one kind so far.
+type list struct {
+	count   int64
+	segment *segmentWriter
+}
+
+// NewRun starts the run that follows the vault's last. The caller holds LockWriting, and has checked the chain.
+func (v *Folder) NewRun() (*RunWriter, error) {
+	w := &RunWriter{vault: v, servers: map[string]*trail.Server{}}
+	unfinished, err := v.Unfinished()
 	if err != nil {
 		return nil, err
 	}
@@ -64,31 +66,58 @@ func (w *RunWriter) setAside(name string) error {
 	return dir.Rename(name, to)
 }
 
-// Add appends calls, which lie within one block, and their sealed pack of
-// events, which had size bytes before compression.
-func (w *RunWriter) Add(calls []trail.Call, events []byte, size int) (err error) {
-	if len(calls) == 0 || calls[0].Seq != w.count || w.count%trail.BlockCalls+int64(len(calls)) > trail.BlockCalls {
-		return errors.New("internal error: calls do not fit their block")
+// Add appends entries of one kind, which lie within one block, and their sealed
+// pack of events, which had size bytes before compression.
+func (w *RunWriter) Add(entries []trail.Entry, events []byte, size int) error {
+	if len(entries) == 0 {
+		return errors.New("internal error: a pack has no entries")
 	}
-	if w.segment == nil {
-		if w.segment, err = newSegmentWriter(w.vault.dir, len(w.segments)); err != nil {
+	kind := entries[0].Kind
+	l := &w.lists[kind]
+	if entries[0].Seq != l.count || l.count%trail.BlockEntries+int64(len(entries)) > trail.BlockEntries {
+		return errors.New("internal error: entries do not fit their block")
+	}
+	if l.segment == nil {
+		if err := w.startSegment(kind); err != nil {
 			return err
 		}
 	}
-	for i := range calls {
-		server := w.server(calls[i].Record.Server)
-		server.Calls++
-		if t := calls[i].Record.Time; t.Millis <= w.horizon.Millis {
-			server.Span.Add(t)
-		}
-	}
-	if err := w.segment.add(calls, events, size); err != nil {
+	w.count(entries)
+	if err := l.segment.add(entries, events, size); err != nil {
 		return err
 	}
-	if w.count += int64(len(calls)); w.count%trail.SegmentCalls == 0 {
-		return w.finishSegment()
+	if l.count += int64(len(entries)); l.count%trail.SegmentEntries == 0 {
+		return w.finishSegment(kind)
 	}
 	return nil
+}
+
+func (w *RunWriter) startSegment(kind event.Kind) (err error) {
+	if w.lists[kind].count == 0 && kind != event.Call {
+		if err := w.vault.dir.Mkdir(path.Join(stagingDir, kindFolders[kind])); err != nil {
+			return err
+		}
+	}
+	w.lists[kind].segment, err = newSegmentWriter(w.vault.dir, kind, len(*w.manifest.Segments(kind)))
+	return err
+}
+
+// count widens the run's span and its servers'. Neither takes a time that is yet to come, nor a changed call's.
+func (w *RunWriter) count(entries []trail.Entry) {
+	now := time.Now().UnixMilli()
+	past := func(t event.Time) event.Time { return event.Time{Millis: t.Millis, Valid: t.Valid && t.Millis <= now} }
+	for i := range entries {
+		e := &entries[i]
+		if e.Kind == event.Call {
+			server := w.server(e.Record.Server)
+			server.Calls++
+			server.Span.Add(past(e.Record.Time))
+		}
+		if e.Kind != event.SecondVersion {
+			w.manifest.Past.Add(past(e.Request.StatedTime()))
+			w.manifest.Past.Add(past(e.Response.StatedTime()))
+		}
+	}
 }
 
 func (w *RunWriter) server(name string) *trail.Server {
@@ -103,12 +132,13 @@ func (w *RunWriter) server(name string) *trail.Server {
 	return server
 }
 
-func (w *RunWriter) finishSegment() error {
-	if w.segment == nil {
+func (w *RunWriter) finishSegment(kind event.Kind) error {
+	l, segments := &w.lists[kind], w.manifest.Segments(kind)
+	if l.segment == nil {
 		return nil
 	}
-	segment, err := w.segment.finish()
-	w.segments, w.segment = append(w.segments, segment), nil
+	segment, err := l.segment.finish()
+	*segments, l.segment = append(*segments, segment), nil
 	return err
 }
 
@@ -116,13 +146,15 @@ func (w *RunWriter) finishSegment() error {
 // the vault. Every byte is durable before that one rename, so a crash leaves
 // the whole run or none of it.
 func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*Run, error) {
-	if err := w.finishSegment(); err != nil {
-		return nil, err
+	for kind := range event.Kind(event.Kinds) {
+		if err := w.finishSegment(kind); err != nil {
+			return nil, err
+		}
+		*manifest.Segments(kind) = *w.manifest.Segments(kind)
 	}
-	manifest.SettingsHash, manifest.Segments = w.vault.settingsHash, w.segments
+	manifest.SettingsHash, manifest.Past = trail.HashFile(trail.Format, w.vault.settingsText), w.manifest.Past
 	for _, name := range slices.Sorted(maps.Keys(w.servers)) {
 		manifest.Servers = append(manifest.Servers, *w.servers[name])
-		manifest.Past.Join(w.servers[name].Span)
 	}
 	manifestText, err := encode(manifest)
 	if err != nil {
@@ -131,22 +163,36 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	if len(manifestText) > maxListFile {
 		return nil, fmt.Errorf("the run's manifest would pass the limit of %d MiB; backfill fewer files at a time", maxListFile>>20)
 	}
-	statement := trail.Statement{
-		Format: trail.Format, Trail: w.vault.Settings.Trail, Number: len(w.earlier) + 1,
-		Count: w.count, CallsRoot: manifest.Tree().Root(), ManifestHash: sha256.Sum256(manifestText),
-	}
-	var span trail.Span
-	for _, run := range w.earlier {
-		span.Join(run.Manifest.Past)
-		statement.Previous = &run.Checkpoint.Root
-	}
-	statement.SetEarlier(span)
+	statement := w.statement(&manifest)
+	statement.ManifestHash = trail.HashFile(trail.Format, manifestText)
 	checkpoint, err := trail.NewCheckpoint(statement, issuer)
 	if err != nil {
 		return nil, err
 	}
-	run := &Run{Number: statement.Number, Checkpoint: checkpoint, Manifest: manifest, vault: w.vault}
-	return run, w.publish(manifestText, checkpoint)
+	if err := w.publish(manifestText, checkpoint); err != nil {
+		return nil, err
+	}
+	run := &Run{Number: statement.Number, Checkpoint: checkpoint, Manifest: manifest, vault: w.vault.Vault}
+	w.vault.Runs = append(w.vault.Runs, run)
+	return run, nil
+}
+
+func (w *RunWriter) statement(manifest *trail.Manifest) trail.Statement {
+	list := func(kind event.Kind) (int64, event.Hash) {
+		count, tree := manifest.List(kind)
+		return count, tree.Root()
+	}
+	s := trail.Statement{Format: trail.Format, Trail: w.vault.Settings.Trail, Number: w.vault.Last() + 1, Further: new(trail.Further)}
+	s.Count, s.CallsRoot = list(event.Call)
+	s.EventCount, s.EventsRoot = list(event.Other)
+	s.VersionCount, s.VersionsRoot = list(event.SecondVersion)
+	var earlier event.Span
+	for _, run := range w.vault.Runs {
+		earlier.Join(run.Manifest.Past)
+		s.Previous = &run.Checkpoint.Root
+	}
+	s.SetEarlier(earlier)
+	return s
 }
 
 func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint) error {
@@ -161,8 +207,13 @@ func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint) error 
 	if err := dir.WriteFile(path.Join(stagingDir, checkpointFile), text); err != nil {
 		return err
 	}
-	if err := dir.Sync(stagingDir); err != nil {
-		return err
+	for kind, l := range w.lists {
+		if l.count == 0 && event.Kind(kind) != event.Call {
+			continue
+		}
+		if err := dir.Sync(path.Join(stagingDir, kindFolders[kind])); err != nil {
+			return err
+		}
 	}
 	if err := dir.Mkdir(runsDir); err != nil {
 		return err
@@ -175,8 +226,10 @@ func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint) error 
 
 // Close discards what this writer staged and did not commit.
 func (w *RunWriter) Close() {
-	if w.segment != nil {
-		w.segment.abandon()
+	for _, l := range w.lists {
+		if l.segment != nil {
+			l.segment.abandon()
+		}
 	}
 	_ = w.vault.dir.Remove(stagingDir) // the next run sets aside whatever is left
 }

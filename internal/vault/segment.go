@@ -1,203 +1,149 @@
 package vault
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
+	"path"
+	"strconv"
+	"strings"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
-	"trailctl/seal"
 )
 
-// A Segment is one Parquet file of a run, with its index and its events.
+// A Segment is one Parquet file of a run, with its index and its sealed events.
 type Segment struct {
-	trail.Segment
-	Index  trail.Index
-	Number int // from 0
-
-	run  *Run
-	rows rowFile
+	*trail.Segment
+	Run    *Run
+	Kind   event.Kind
+	Number int // in its list, from 0
 }
 
-func segmentFile(number int, extension string) string {
-	return fmt.Sprintf("%04d.%s", number+1, extension)
+// Only calls lie in a run's own folder, so that a query on it gives one row a call.
+var kindFolders = [event.Kinds]string{event.Other: "events", event.SecondVersion: "versions"}
+
+func segmentFile(kind event.Kind, number int, extension string) string {
+	return path.Join(kindFolders[kind], fmt.Sprintf("%04d.%s", number+1, extension))
 }
 
-// OpenSegment reads the index of the run's segment i and checks it against the
-// manifest. The Segment is safe for concurrent use.
-func (r *Run) OpenSegment(i int) (*Segment, error) {
-	s := &Segment{Segment: r.Manifest.Segments[i], Number: i, run: r}
-	s.rows.dir, s.rows.name = r.vault.dir, s.Name()
-	name := segmentFile(i, "index.json")
-	if err := readHashed(r, name, s.IndexSHA256, &s.Index); err != nil {
-		return nil, err
-	}
-	sound := tiles(s.Index.Blocks, func(b trail.Block) int64 { return b.Calls }, trail.BlockCalls, s.Calls)
-	for _, block := range s.Index.Blocks {
-		left := int(block.Calls)
-		for _, pack := range block.Packs {
-			sound = sound && 0 < pack.Calls && pack.Calls <= left && 0 < pack.Bytes && pack.Bytes <= trail.MaxPackBytes && pack.Offset >= 0
-			left -= pack.Calls
+// Segments returns the run's segments: those of calls, then of other events, then of second versions.
+func (r *Run) Segments() (all []*Segment) {
+	for kind := range event.Kind(event.Kinds) {
+		list := *r.Manifest.Segments(kind)
+		for i := range list {
+			all = append(all, &Segment{&list[i], r, kind, i})
 		}
-		sound = sound && left == 0
 	}
-	if !sound || s.Index.Tree().Root() != s.Root {
-		return nil, fmt.Errorf("%s does not add up to its manifest", r.file(name))
-	}
-	return s, nil
+	return all
+}
+
+func (s *Segment) file(extension string) string {
+	return s.Run.file(segmentFile(s.Kind, s.Number, extension))
 }
 
 // Name returns the path of the segment's Parquet file within the vault.
-func (s *Segment) Name() string { return s.run.file(segmentFile(s.Number, "parquet")) }
+func (s *Segment) Name() string { return s.file("parquet") }
 
-// Close releases the segment's file. A later read opens it again.
-func (s *Segment) Close() { s.rows.close() }
+// First returns the Seq of the segment's first entry.
+func (s *Segment) First() int64 { return int64(s.Number) * trail.SegmentEntries }
 
-// First returns the Seq of a block's first call.
-func (s *Segment) First(block int) int64 {
-	return int64(s.Number)*trail.SegmentCalls + int64(block)*trail.BlockCalls
+// Blocks reads the segment's index, and checks it against the manifest.
+func (s *Segment) Blocks() ([]*Block, error) {
+	var index trail.Index
+	if err := readHashed(s.Run, s.file("index.json"), s.IndexHash, &index); err != nil {
+		return nil, err
+	}
+	sound := tiles(index.Blocks, func(b trail.Block) int64 { return b.Entries }, trail.BlockEntries, s.Entries)
+	blocks, tree, offset := make([]*Block, len(index.Blocks)), index.Tree(), int64(0)
+	for i, block := range index.Blocks {
+		blocks[i] = &Block{Block: block, Segment: s, Number: i, above: tree, offset: offset}
+		left := int(block.Entries)
+		for _, pack := range block.Packs {
+			sound = sound && 0 < pack.Entries && pack.Entries <= left && 0 < pack.Bytes && pack.Bytes <= trail.MaxPackBytes
+			left, offset = left-pack.Entries, offset+pack.Bytes
+		}
+		sound = sound && left == 0
+	}
+	if !sound || tree.Root() != s.Root {
+		return nil, fmt.Errorf("%s does not add up to its manifest", s.file("index.json"))
+	}
+	return blocks, nil
 }
 
-// Salvage returns the rows that claim a place in a block, in order, and
-// whether they match the block's digest. The digest leaves out the sealed
-// records: check those against their docHash.
-func (s *Segment) Salvage(block int) (calls []trail.Call, whole bool, err error) {
-	want := s.Index.Blocks[block]
-	calls, err = s.rows.read(s.First(block), s.First(block)+want.Calls)
+// CheckPresent finds a file of the segment that is lost or cut short. It reads only a few bytes.
+func (s *Segment) CheckPresent() error {
+	for _, extension := range []string{"parquet", "index.json", "events"} {
+		name := s.file(extension)
+		file, size, err := s.Run.vault.store.Open(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is lost", name)
+		} else if err != nil {
+			return err
+		}
+		whole := size > 0 && (extension != "events" || size >= s.PackBytes)
+		if extension == "parquet" {
+			var magic [4]byte
+			_, err = file.ReadAt(magic[:], max(0, size-int64(len(magic))))
+			whole = string(magic[:]) == "PAR1"
+		}
+		if file.Close(); Unavailable(err) {
+			return err
+		} else if !whole {
+			return fmt.Errorf("%s is cut short", name)
+		}
+	}
+	return nil
+}
+
+// CheckNothingAdded finds anything in the segment's files beyond its blocks, of which last is the last.
+func (s *Segment) CheckNothingAdded(last *Block) error {
+	rows, err := s.Run.vault.files.open(s.Run.vault.store, s.Name())
 	if err != nil {
-		return nil, false, err
-	}
-	bySeq := func(a, b trail.Call) int { return cmp.Compare(a.Seq, b.Seq) }
-	if !slices.IsSortedFunc(calls, bySeq) {
-		slices.SortStableFunc(calls, bySeq)
-	}
-	return calls, int64(len(calls)) == want.Calls && digest(calls) == want.Digest, nil
-}
-
-// Block returns a block's calls exactly as they were stored, or an error. If
-// the fault is in the vault, the error wraps ErrDamaged.
-func (s *Segment) Block(block int) ([]trail.Call, error) {
-	calls, whole, err := s.Salvage(block)
-	for i := range calls {
-		whole = whole && seal.HashDocument(calls[i].Sealed) == calls[i].DocHash
-	}
-	if err == nil && !whole {
-		err = fmt.Errorf("block %d of %s was edited", block+1, s.Name())
-	}
-	if err != nil {
-		return nil, s.run.Damaged(err)
-	}
-	return calls, nil
-}
-
-// Damaged wraps an error from reading the run's files in ErrDamaged, unless the system is at fault.
-func (r *Run) Damaged(err error) error {
-	if errors.Is(err, ErrDamaged) {
 		return err
 	}
-	err = fmt.Errorf("%s: %w", r.vault.Path(), err)
-	if Unavailable(err) {
-		return err
+	defer rows.release()
+	if n := rows.count(); n != s.Entries {
+		return fmt.Errorf("%s has %d rows, and its checkpoint vouches for %d", s.Name(), n, s.Entries)
 	}
-	return damaged(err)
-}
-
-// CheckFiles finds anything in the segment's files beyond its blocks.
-func (s *Segment) CheckFiles() error {
-	file, _, err := s.run.vault.dir.Read(s.Name())
+	if !s.SHA256.IsZero() {
+		sum := sha256.New()
+		if _, err := io.Copy(sum, io.NewSectionReader(rows.file, 0, rows.size)); err != nil {
+			return err
+		}
+		if event.Hash(sum.Sum(nil)) != s.SHA256 {
+			return fmt.Errorf("%s is not the file that its checkpoint vouches for", s.Name())
+		}
+	}
+	file, size, err := s.Run.vault.store.Open(s.file("events"))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, file); err != nil {
-		return err
+	if size != last.packOffset(len(last.Packs)) {
+		return fmt.Errorf("%s has more than the sealed events that its checkpoint vouches for", s.file("events"))
 	}
-	if ingest.Hash(sum.Sum(nil)) != s.SHA256 {
-		return fmt.Errorf("%s is not the file that its checkpoint vouches for", s.Name())
-	}
-	packs, events := s.Index.Blocks[len(s.Index.Blocks)-1].Packs, s.run.file(segmentFile(s.Number, "events"))
-	info, err := s.run.vault.dir.Lstat(events)
-	if last := packs[len(packs)-1]; err == nil && info.Size() != last.Offset+last.Bytes {
-		return fmt.Errorf("%s has more than the sealed events that its checkpoint vouches for", events)
-	}
-	return err
+	return nil
 }
 
-// Sealed returns a pack of events as it is stored, once checked against its hash.
-func (s *Segment) Sealed(pack trail.Pack) ([]byte, error) {
-	name := s.run.file(segmentFile(s.Number, "events"))
-	file, size, err := s.run.vault.dir.Read(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s, with the sealed events, is lost", name)
-	} else if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if pack.Offset > size-pack.Bytes {
-		return nil, fmt.Errorf("%s, with the sealed events, is cut short", name)
-	}
-	sealed := make([]byte, pack.Bytes)
-	if _, err := file.ReadAt(sealed, pack.Offset); err != nil {
-		return nil, err
-	}
-	if sha256.Sum256(sealed) != pack.SHA256 {
-		return nil, fmt.Errorf("the sealed events at byte %d of %s were edited", pack.Offset, name)
-	}
-	return sealed, nil
-}
-
-// An EventReader opens the events of one block's calls, a pack at a time.
-type EventReader struct {
-	segment *Segment
-	block   int
-	opener  *seal.Opener
-
-	first, end int64 // the calls of the pack in hand
-	events     []trail.Events
-	err        error
-}
-
-// Events returns a reader for a block's events.
-func (s *Segment) Events(block int, opener *seal.Opener) *EventReader {
-	return &EventReader{segment: s, block: block, opener: opener}
-}
-
-// Of returns a call's events, once checked against its record. The error wraps
-// seal.ErrWrongKey if no key at hand opens them.
-func (r *EventReader) Of(c *trail.Call) (trail.Events, error) {
-	if c.Seq < r.first || c.Seq >= r.end {
-		r.end = r.segment.First(r.block)
-		for _, pack := range r.segment.Index.Blocks[r.block].Packs {
-			if r.first, r.end = r.end, r.end+int64(pack.Calls); c.Seq < r.end {
-				r.events, r.err = r.open(pack)
-				break
+// Strangers returns the Parquet files in the run's folders that its manifest does
+// not list. They are no evidence, but a query on the vault would read them.
+func (r *Run) Strangers() (names []string, err error) {
+	for kind := range event.Kind(event.Kinds) {
+		items, err := r.vault.store.List(r.file(kindFolders[kind]))
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			name := path.Join(kindFolders[kind], item.Name)
+			number, _ := strconv.Atoi(strings.TrimSuffix(item.Name, ".parquet"))
+			listed := 0 < number && number <= len(*r.Manifest.Segments(kind)) && name == segmentFile(kind, number-1, "parquet")
+			if !listed && path.Ext(name) == ".parquet" && item.Name[0] != '.' {
+				names = append(names, r.file(name))
 			}
 		}
 	}
-	if r.err != nil {
-		return trail.Events{}, r.err
-	}
-	events := r.events[c.Seq-r.first]
-	if !events.Match(&c.Record) {
-		return trail.Events{}, errors.New("the sealed events are not the ones that the record binds")
-	}
-	return events, nil
-}
-
-func (r *EventReader) open(pack trail.Pack) ([]trail.Events, error) {
-	sealed, err := r.segment.Sealed(pack)
-	if err != nil {
-		return nil, err
-	}
-	packed, err := r.opener.Open(sealed)
-	if err != nil {
-		return nil, err
-	}
-	return pack.Unpack(packed)
+	return names, nil
 }

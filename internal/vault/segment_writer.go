@@ -3,37 +3,35 @@ package vault
 import (
 	"bufio"
 	"crypto/sha256"
-	"hash"
-	"io"
 	"path"
 
 	"github.com/parquet-go/parquet-go"
 
-	"trailctl/ingest"
 	"trailctl/internal/disk"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
 )
 
 // A segmentWriter writes one segment's three files, a row group for each block.
 type segmentWriter struct {
-	dir    *disk.Dir
-	number int
+	dir     *disk.Dir
+	kind    event.Kind
+	number  int
+	columns []column
 
 	rows, events *disk.File
 	buffer       *bufio.Writer
-	sum          hash.Hash
 	parquet      *parquet.GenericWriter[any] // written by column, so it has no row type
-	eventBytes   int64
 
-	extent trail.Extent
-	index  trail.Index
-	block  trail.Block // the one being filled
-	calls  []call
-	values []parquet.Value
+	segment trail.Segment
+	index   trail.Index
+	block   trail.Block // the one being filled
+	leaves  []event.Hash
+	values  []parquet.Value
 }
 
-func newSegmentWriter(dir *disk.Dir, number int) (*segmentWriter, error) {
-	w := &segmentWriter{dir: dir, number: number, sum: sha256.New()}
+func newSegmentWriter(dir *disk.Dir, kind event.Kind, number int) (*segmentWriter, error) {
+	w := &segmentWriter{dir: dir, kind: kind, number: number, columns: columnsOf(trail.Format, kind)}
 	var err error
 	if w.rows, err = dir.Create(w.file("parquet")); err != nil {
 		return nil, err
@@ -42,44 +40,44 @@ func newSegmentWriter(dir *disk.Dir, number int) (*segmentWriter, error) {
 		w.rows.Abandon()
 		return nil, err
 	}
-	options := []parquet.WriterOption{schema(), parquet.PageBufferSize(1 << 20), parquet.WriteBufferSize(0)}
-	for _, c := range columns() {
+	options := []parquet.WriterOption{schemaOf(kind, w.columns), parquet.PageBufferSize(1 << 20), parquet.WriteBufferSize(0)}
+	for _, c := range w.columns {
 		if !isNumber(c.node) { // nobody searches a range of hashes, and bounds would swell the footer
 			options = append(options, parquet.SkipPageBounds(c.name), parquet.SkipPageStatistics(c.name))
 		}
 	}
-	w.buffer = bufio.NewWriterSize(io.MultiWriter(w.rows, w.sum), 256<<10)
+	w.buffer = bufio.NewWriterSize(w.rows, 256<<10)
 	w.parquet = parquet.NewGenericWriter[any](w.buffer, options...)
 	return w, nil
 }
 
 func (w *segmentWriter) file(extension string) string {
-	return path.Join(stagingDir, segmentFile(w.number, extension))
+	return path.Join(stagingDir, segmentFile(w.kind, w.number, extension))
 }
 
-func (w *segmentWriter) add(calls []call, events []byte, size int) error {
+func (w *segmentWriter) add(entries []entry, events []byte, size int) error {
 	if _, err := w.events.Write(events); err != nil {
 		return err
 	}
-	w.block.Packs = append(w.block.Packs,
-		trail.Pack{Calls: len(calls), Size: int64(size), Offset: w.eventBytes, Bytes: int64(len(events)), SHA256: sha256.Sum256(events)})
-	w.eventBytes += int64(len(events))
-	for i := range calls {
-		w.block.Add(&calls[i])
-		w.extent.Add(&calls[i])
+	w.block.Packs = append(w.block.Packs, trail.Pack{Entries: len(entries), Size: int64(size), Bytes: int64(len(events)), SHA256: sha256.Sum256(events)})
+	w.segment.PackBytes += int64(len(events))
+	for i := range entries {
+		w.block.Add(&entries[i].Entry)
+		w.segment.Add(&entries[i].Entry)
+		w.leaves = append(w.leaves, entries[i].Leaf)
 	}
-	if w.calls = append(w.calls, calls...); len(w.calls) < trail.BlockCalls {
-		return nil
+	if err := w.writeColumns(entries); err != nil || len(w.leaves) < trail.BlockEntries {
+		return err
 	}
 	return w.finishBlock()
 }
 
-func (w *segmentWriter) finishBlock() error {
-	for i, c := range columns() {
+func (w *segmentWriter) writeColumns(entries []entry) error {
+	for i, c := range w.columns {
 		w.values = w.values[:0]
 		optional := c.node.Optional()
-		for j := range w.calls {
-			value, defined := c.get(&w.calls[j]), 0
+		for j := range entries {
+			value, defined := c.get(&entries[j]), 0
 			if optional && !value.IsNull() {
 				defined = 1
 			}
@@ -89,9 +87,13 @@ func (w *segmentWriter) finishBlock() error {
 			return err
 		}
 	}
-	w.block.Root, w.block.Digest = trail.TreeOf(w.calls).Root(), digest(w.calls)
+	return nil
+}
+
+func (w *segmentWriter) finishBlock() error {
+	w.block.Root = trail.NewTree(w.leaves).Root()
 	w.index.Blocks = append(w.index.Blocks, w.block)
-	w.block, w.calls = trail.Block{}, w.calls[:0]
+	w.block, w.leaves = trail.Block{}, w.leaves[:0]
 	return w.parquet.Flush()
 }
 
@@ -99,7 +101,7 @@ func (w *segmentWriter) finishBlock() error {
 func (w *segmentWriter) finish() (trail.Segment, error) {
 	defer w.abandon()
 	steps := []func() error{w.parquet.Close, w.buffer.Flush, w.rows.Finish, w.events.Finish}
-	if len(w.calls) > 0 {
+	if len(w.leaves) > 0 {
 		steps = append([]func() error{w.finishBlock}, steps...)
 	}
 	for _, step := range steps {
@@ -111,9 +113,8 @@ func (w *segmentWriter) finish() (trail.Segment, error) {
 	if err != nil {
 		return trail.Segment{}, err
 	}
-	w.extent.Root = w.index.Tree().Root()
-	segment := trail.Segment{Extent: w.extent, SHA256: ingest.Hash(w.sum.Sum(nil)), IndexSHA256: sha256.Sum256(index)}
-	return segment, w.dir.WriteFile(w.file("index.json"), index)
+	w.segment.Root, w.segment.IndexHash = w.index.Tree().Root(), trail.HashFile(trail.Format, index)
+	return w.segment, w.dir.WriteFile(w.file("index.json"), index)
 }
 
 func (w *segmentWriter) abandon() {

@@ -1,4 +1,4 @@
-// Package vault stores one trail in a folder:
+// Package vault stores one trail:
 //
 //	vault.json                   the settings, which never change
 //	runs/000001/checkpoint.json  what is registered
@@ -6,12 +6,15 @@
 //	runs/000001/0001.parquet     a segment of calls
 //	runs/000001/0001.index.json  its blocks
 //	runs/000001/0001.events      its sealed events
+//	runs/000001/events/          the same three files for other events
+//	runs/000001/versions/        and for second versions
 //	state/                       how far the upload has come; no evidence
 //	staging/                     a run being written
 //	set-aside/                   runs that were never finished
 //
-// A run is made durable in staging and then renamed into runs, where it never
-// changes. Readers therefore need no lock. They trust nothing that they read.
+// A [Vault] reads those from any [Store], and trusts nothing that it reads. A
+// [Folder] is a vault on disk, which can be written too. A run is made durable in
+// staging and then renamed into runs, where it never changes, so readers need no lock.
 package vault
 
 import (
@@ -27,8 +30,7 @@ import (
 	"strings"
 	"time"
 
-	"trailctl/ingest"
-	"trailctl/internal/disk"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -62,7 +64,7 @@ type Settings struct {
 	CheckpointOnly bool           `json:"checkpointOnly"`
 	ChainID        int64          `json:"chainId,omitzero"`
 	PublicActors   bool           `json:"publicActors"`
-	PseudonymKey   ingest.Hash    `json:"pseudonymKey"`
+	PseudonymKey   event.Hash     `json:"pseudonymKey"`
 	Continues      *Break         `json:"continues,omitempty"`
 }
 
@@ -72,72 +74,26 @@ type Break struct {
 	Reason string   `json:"reason"`
 }
 
-// A Vault is an open vault. It is safe for concurrent use.
+// A Vault is an open vault.
 type Vault struct {
-	Settings     Settings
-	settingsHash ingest.Hash
-	dir          *disk.Dir
+	Settings Settings
+
+	// Runs are those that have a checkpoint file, in order, each checked against
+	// its own hashes. The links between them are for Breaks to check.
+	Runs []*Run
+
+	settingsText []byte // nil if it is lost or unreadable
+	store        Store
+	files        openFiles
 }
 
-// Create makes a vault in a new or empty folder.
-func Create(path string, settings Settings) error {
-	if err := CheckRoom(path); err != nil {
-		return err
-	}
-	if err := disk.Make(path); err != nil {
-		return err
-	}
-	dir, err := disk.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	for _, lock := range []string{writeLock, uploadLock} {
-		if err := dir.WriteFile(lock, nil); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	text, err := encode(settings)
-	if err != nil {
-		return err
-	}
-	return dir.Add(settingsFile, text)
-}
-
-// CheckRoom returns an error unless a vault can be made at path.
-func CheckRoom(path string) error {
-	dir, err := disk.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer dir.Close()
-	entries, err := dir.List(".")
-	for _, entry := range entries {
-		name := entry.Name()
-		leftover := name == writeLock || name == uploadLock || strings.HasPrefix(name, settingsFile+".")
-		if !leftover && name != "lost+found" {
-			return fmt.Errorf("%s is not empty; give --vault a new folder", path)
-		}
-	}
-	return err
-}
-
-// Open opens a vault, and writes nothing.
-func Open(path string) (*Vault, error) {
-	dir, err := disk.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, noVault(path)
-	} else if err != nil {
+// Read reads the settings and the runs of the vault in a store.
+func Read(store Store) (*Vault, error) {
+	v := &Vault{store: store}
+	if err := v.readSettings(store.Name()); err != nil {
 		return nil, err
 	}
-	v := &Vault{dir: dir}
-	if err := v.readSettings(path); err != nil {
-		dir.Close()
-		return nil, err
-	}
-	return v, nil
+	return v, v.Refresh()
 }
 
 func noVault(path string) error {
@@ -145,9 +101,9 @@ func noVault(path string) error {
 }
 
 func (v *Vault) readSettings(path string) error {
-	text, err := v.dir.ReadFile(settingsFile, maxSmallFile)
+	text, err := readFile(v.store, settingsFile, maxSmallFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		if runs, _ := v.dir.List(runsDir); len(runs) == 0 {
+		if runs, _ := v.store.List(runsDir); len(runs) == 0 {
 			return noVault(path)
 		}
 	}
@@ -158,31 +114,31 @@ func (v *Vault) readSettings(path string) error {
 		Format int `json:"format"`
 	}
 	if err == nil && json.Unmarshal(text, &version) == nil && version.Format > trail.Format {
-		return fmt.Errorf("%s is a vault of format %d, and this trailctl reads format %d; install a newer trailctl",
+		return fmt.Errorf("%s is a vault of format %d, and this trailctl reads up to format %d; install a newer trailctl",
 			path, version.Format, trail.Format)
 	}
 	if err == nil {
 		err = json.Unmarshal(text, &v.Settings)
 	}
-	if err == nil && (v.Settings.Format != trail.Format || v.Settings.Trail == "" || v.Settings.Holder.IsZero()) {
+	if err == nil && (v.Settings.Format < 1 || v.Settings.Trail == "" || v.Settings.Holder.IsZero()) {
 		err = errors.New("it lacks the format, the trail id or the holder key")
 	}
 	if err == nil {
-		v.settingsHash = sha256.Sum256(text)
+		v.settingsText = text
 		return nil
 	}
 	// The runs are still evidence. Breaks reports the settings, which stops every writer.
 	if v.Settings = (Settings{Trail: v.trailOfRuns()}); v.Settings.Trail != "" {
 		return nil
 	}
-	return damaged(fmt.Errorf("%s: %w", v.dir.Path(settingsFile), err))
+	return &Damage{filepath.Join(path, settingsFile), err}
 }
 
 func (v *Vault) trailOfRuns() trail.ID {
 	numbers, _ := v.runFolders()
 	for _, number := range numbers {
 		var checkpoint trail.Checkpoint
-		text, _ := v.dir.ReadFile(runDir(number)+"/"+checkpointFile, maxSmallFile)
+		text, _ := readFile(v.store, runDir(number)+"/"+checkpointFile, maxSmallFile)
 		if json.Unmarshal(text, &checkpoint) == nil && checkpoint.Statement.Trail != "" {
 			return checkpoint.Statement.Trail
 		}
@@ -190,22 +146,31 @@ func (v *Vault) trailOfRuns() trail.ID {
 	return ""
 }
 
-func damaged(cause error) error {
-	return fmt.Errorf("%w: %w; keep it as evidence, then restore a backup or start anew with init --continues", ErrDamaged, cause)
+// A Damage is an ErrDamaged with its cause.
+type Damage struct {
+	Where string
+	Cause error
 }
 
-// Close releases the vault.
-func (v *Vault) Close() error { return v.dir.Close() }
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%v: %s: %v; keep it as evidence, then restore a backup or start anew with init --continues", ErrDamaged, d.Where, d.Cause)
+}
 
-// Path returns the vault's folder.
-func (v *Vault) Path() string { return v.dir.Path(".") }
+// Unwrap returns ErrDamaged and the cause.
+func (d *Damage) Unwrap() []error { return []error{ErrDamaged, d.Cause} }
+
+// Close releases the vault.
+func (v *Vault) Close() { v.files.close() }
+
+// Name says where the vault is.
+func (v *Vault) Name() string { return v.store.Name() }
 
 // Registry returns the address of the registry that the vault was made for.
 // Only a writer may take the vault's word for it.
 func (v *Vault) Registry() string {
 	address := v.Settings.Registry
 	if strings.HasPrefix(address, "../") {
-		folder := v.Path()
+		folder := v.Name()
 		if filepath.Base(folder) == "." || filepath.Base(folder) == ".." {
 			return filepath.FromSlash(folder + "/" + address)
 		}

@@ -2,6 +2,7 @@ package vault
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/trail"
 	"trailctl/seal"
 )
@@ -26,36 +27,40 @@ func must[T any](value T, err error) T {
 }
 
 // store makes a vault with one run of one block.
-func store(t testing.TB, calls []trail.Call) *Vault {
+func store(t testing.TB, calls []trail.Entry) *Folder {
 	path := filepath.Join(t.TempDir(), "vault")
 	holder := must(seal.GenerateKey()).Public()
 	must(0, Create(path, Settings{Format: trail.Format, Trail: trail.NewID(), Holder: holder}))
 	v := must(Open(path))
-	t.Cleanup(func() { v.Close() })
-	w := must(v.NewRun(nil))
+	t.Cleanup(v.Close)
+	w := must(v.NewRun())
 	defer w.Close()
 	must(0, w.Add(calls, []byte("events"), 6))
 	must(w.Commit(trail.Manifest{Holder: holder}, nil))
 	return v
 }
 
-func readBlock(v *Vault) ([]trail.Call, error) {
-	runs, err := v.Chain()
+// readBlock opens the vault afresh, and reads its first block.
+func readBlock(stored *Folder) ([]trail.Entry, error) {
+	v, err := Open(stored.Name())
 	if err != nil {
 		return nil, err
 	}
-	segment, err := runs[0].OpenSegment(0)
-	if err != nil {
-		return nil, runs[0].Damaged(err)
+	defer v.Close()
+	if err := v.CheckPresent(); err != nil || len(v.Runs) == 0 {
+		return nil, cmp.Or(err, ErrNoVault)
 	}
-	defer segment.Close()
-	return segment.Block(0)
+	blocks, err := v.Runs[0].Segments()[0].Blocks()
+	if err != nil {
+		return nil, v.Runs[0].Damaged(err)
+	}
+	return blocks[0].ReadSealed()
 }
 
 // randomCalls leaves each column all null, all set, or mixed.
-func randomCalls(random *rand.Rand, n int) []trail.Call {
-	calls := make([]trail.Call, n)
-	fill := func(set func(*trail.Call)) {
+func randomCalls(random *rand.Rand, n int) []trail.Entry {
+	calls := make([]trail.Entry, n)
+	fill := func(set func(*trail.Entry)) {
 		share := random.IntN(3)
 		for i := range calls {
 			if random.IntN(2) < share {
@@ -66,26 +71,35 @@ func randomCalls(random *rand.Rand, n int) []trail.Call {
 	text := func() string {
 		return strings.Repeat("é", random.IntN(3)*250) + fmt.Sprint(random.IntN(1<<random.IntN(12)))
 	}
-	moment := func() ingest.Time { return ingest.Time{Millis: random.Int64N(1<<47) >> random.IntN(48), Valid: true} }
-	fill(func(c *trail.Call) { c.Record.Time = moment() })
-	fill(func(c *trail.Call) {
-		c.Record.Server, c.Record.Outcome, c.Hints.Stream = text(), ingest.Denied, ingest.Stream{Host: text(), Source: text()}
+	moment := func() event.Time { return event.At(random.Int64N(1<<47) >> random.IntN(48)) }
+	for i := range calls {
+		calls[i].Request.Hash[random.IntN(32)] = 1
+	}
+	fill(func(c *trail.Entry) { c.Request.Time = moment() })
+	fill(func(c *trail.Entry) {
+		c.Record.Server, c.Record.Outcome, c.Stream = text(), event.Denied, event.Stream{Host: text(), Source: text()}
 	})
-	fill(func(c *trail.Call) { c.Record.Tool, c.Record.ArgsHash = text(), text() })
-	fill(func(c *trail.Call) { c.Record.Actor, c.Hints.ID, c.Source = text(), text(), text() })
-	fill(func(c *trail.Call) { c.Record.EventHash[random.IntN(32)], c.Randomness[30], c.Root[3] = 1, 2, 3 })
-	fill(func(c *trail.Call) {
-		c.Record.ResultHash[0], c.Hints.ResultTime, c.Hints.ResultBorrowed = 1, moment(), true
+	fill(func(c *trail.Entry) { c.Record.Tool, c.Record.ArgsHash, c.Subject = text(), text(), text() })
+	fill(func(c *trail.Entry) { c.Record.Actor, c.ID, c.File, c.Method = text(), text(), text(), text() })
+	fill(func(c *trail.Entry) {
+		c.Randomness[30], c.Root[3], c.Session, c.Role = 2, 3, random.Uint64(), event.Unanswered
 	})
-	fill(func(c *trail.Call) {
-		c.Line, c.Hints.CutAt, c.Hints.TimeBorrowed = random.Int64N(math.MaxInt64), 10_000, true
+	fill(func(c *trail.Entry) {
+		c.Response = event.Event{Hash: event.Hash{1}, Time: moment(), TimeOrigin: event.FromContainer, Part: 3, Line: 9, CutHash: &event.Hash{7}}
 	})
-	fill(func(c *trail.Call) {
-		c.Hints.Origins = ingest.Origins{Server: ingest.FromOptions, Actor: ingest.FromSession}
+	fill(func(c *trail.Entry) {
+		c.Request.Line, c.Request.Context = random.Int64N(math.MaxInt64), event.Context{{Transport: event.Splunk, Host: text(), Clock: moment()}}
+	})
+	fill(func(c *trail.Entry) {
+		c.Origins, c.Of = event.Origins{Server: event.FromOptions, Actor: event.FromSession}, trail.Ref{Run: 1, Seq: 5, Half: 1}
 	})
 	for i := range calls {
-		calls[i].Seq, calls[i].Sealed = int64(i), []byte(text())
-		calls[i].DocHash = seal.HashDocument(calls[i].Sealed)
+		c := &calls[i]
+		c.Record.Time, c.Record.EventHash, c.Record.ResultHash = c.Request.Time, c.Request.Hash, c.Response.Hash
+		c.Seq, c.Sealed = int64(i), []byte(text())
+		c.DocHash = seal.HashDocument(c.Sealed)
+		c.Pack(nil)
+		c.Leaf = c.ComputeLeaf(trail.Format)
 	}
 	return calls
 }
@@ -96,7 +110,7 @@ func TestCallsComeBackAsStored(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range 90 {
-		calls := randomCalls(random, []int{1, 2 + random.IntN(200), trail.BlockCalls}[i%3])
+		calls := randomCalls(random, []int{1, 2 + random.IntN(200), trail.BlockEntries}[i%3])
 		if got, err := readBlock(store(t, calls)); err != nil || !reflect.DeepEqual(got, calls) {
 			t.Fatalf("block %d, of %d calls, came back otherwise: %v", i, len(calls), err)
 		}
@@ -110,7 +124,7 @@ func allocated() uint64 {
 }
 
 // survives demands the stored calls or ErrDamaged, at a modest cost in memory.
-func survives(t *testing.T, v *Vault, calls []trail.Call, file string, content []byte) {
+func survives(t *testing.T, v *Folder, calls []trail.Entry, file string, content []byte) {
 	must(0, os.WriteFile(v.dir.Path(file), content, 0o600))
 	before := allocated()
 	got, err := readBlock(v)
@@ -154,10 +168,8 @@ func TestLinksLeadNowhere(t *testing.T) {
 		if os.Symlink(outside, v.dir.Path(name)) != nil {
 			t.Skip("this system has no symbolic links")
 		}
-		if runs, err := v.Chain(); err == nil && len(runs) > 0 {
-			if _, err := readBlock(v); !errors.Is(err, ErrDamaged) {
-				t.Errorf("%s was followed out of the vault: %v", name, err)
-			}
+		if _, err := readBlock(v); !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNoVault) {
+			t.Errorf("%s was followed out of the vault: %v", name, err)
 		}
 	}
 	v, outside := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1)), t.TempDir()
@@ -169,8 +181,8 @@ func TestLinksLeadNowhere(t *testing.T) {
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
 	path := t.TempDir()
-	must(0, os.WriteFile(filepath.Join(path, settingsFile), []byte(`{"format":2,"trail":{"new":"shape"}}`), 0o600))
-	if _, err := Open(path); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "format 2") {
+	must(0, os.WriteFile(filepath.Join(path, settingsFile), []byte(`{"format":3,"trail":{"new":"shape"}}`), 0o600))
+	if _, err := Open(path); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("error: %v", err)
 	}
 }

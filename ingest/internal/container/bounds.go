@@ -3,7 +3,7 @@ package container
 import (
 	"bytes"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // An ending says how an entry's text ends.

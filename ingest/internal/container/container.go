@@ -12,7 +12,7 @@ package container
 import (
 	"fmt"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // MaxEventSize is the most bytes that an event, or the row around it, may take.
@@ -64,6 +64,9 @@ type Entry struct {
 	// Around holds the fields of the containers, innermost last.
 	Around Fields
 
+	// Preview says that the container marks the row as an interim result.
+	Preview bool
+
 	// Tentative says that the container has more to offer. If the visitor finds
 	// no call in this entry and says so, it gets the whole row in its place.
 	Tentative bool
@@ -73,7 +76,7 @@ type Entry struct {
 type Notes struct {
 	Format     string
 	Columns    []string // of the first row
-	Previews   int64    // interim rows, which are not opened
+	Previews   int64    // interim rows
 	Rows       int64    // final rows
 	Incomplete Remarks
 	Warnings   Remarks

@@ -236,8 +236,8 @@ func (o *Opener) csvRow(record []byte, t *table) error {
 			o.push(Field{name: keep(name), list: multivalue(cell)})
 		}
 	}
-	o.isFinal(false)
-	o.row(0, false)
+	o.startRow(false)
+	o.row(0, payloadIsEvent)
 	return nil
 }
 

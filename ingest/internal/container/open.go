@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"strings"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/event"
+	"trailctl/internal/jsontree"
 )
 
 // maxWrappers is how many containers deep an event may lie. Deeper ones are events themselves.
@@ -21,17 +23,19 @@ type Opener struct {
 	// Err is the first limit that was passed. No event is visited after it.
 	Err error
 
-	line   int64
-	around Fields
-	depth  int
-	trees  [maxWrappers + 2]jsontree.Tree // one for each depth
-	entry  Entry
-	csv    csvParser
+	line    int64
+	around  Fields
+	depth   int
+	preview bool                           // the row in hand is marked as one
+	visited int                            // events so far
+	trees   [maxWrappers + 2]jsontree.Tree // one for each depth
+	entry   Entry
+	csv     csvParser
 }
 
 // Open visits the events in p.
 func (o *Opener) Open(p Piece) {
-	o.line, o.around = p.Line, o.around[:0]
+	o.line, o.around, o.preview = p.Line, o.around[:0], false
 	if p.table == nil {
 		o.text(p.Text)
 		return
@@ -48,7 +52,8 @@ func (o *Opener) Open(p Piece) {
 			o.jsonRow(o.trees[0].Root(), p.table)
 		}
 	}
-	if err != nil && o.isFinal(p.table.preview) {
+	if err != nil {
+		o.startRow(p.table.preview)
 		e := o.parse(p.Text)
 		if !e.JSON.Exists() {
 			e.Err = err
@@ -57,10 +62,25 @@ func (o *Opener) Open(p Piece) {
 	}
 }
 
-// Event returns raw as one event, whatever it holds, in a container that gives only a time.
-func (o *Opener) Event(raw []byte, line int64, time []byte) Entry {
+// Event returns raw as one event, whatever it holds, with the fields that stand for a saved context.
+func (o *Opener) Event(raw []byte, line int64, context event.Context) Entry {
+	o.around = o.around[:0]
+	for _, l := range context {
+		names, at := partNames[l.Transport], l.Time.String()
+		if l.Clock.Valid {
+			at = strings.TrimSuffix(l.Clock.String(), "Z")
+		}
+		if field, ok := l.Transport.Field(); ok {
+			names.source = field
+		}
+		for _, f := range [...][2]string{{string(timeField), at}, {names.host, l.Host}, {names.source, l.Source}} {
+			if f[1] != "" {
+				o.push(Field{name: []byte(f[0]), text: []byte(f[1]), transport: l.Transport})
+			}
+		}
+	}
 	e := o.parse(raw)
-	e.Line, e.Around = line, append(o.around[:0], Field{name: timeField, text: time})
+	e.Line, e.Around = line, o.around
 	return e
 }
 
@@ -83,8 +103,8 @@ func (o *Opener) visit(e Entry) bool {
 			o.Notes.Format = "JSON Lines"
 		}
 	}
-	e.Line, e.Around = o.line, o.around
-	o.entry = e
+	e.Line, e.Around, e.Preview = o.line, o.around, o.preview
+	o.entry, o.visited = e, o.visited+1
 	return o.Visit(&o.entry)
 }
 
@@ -131,6 +151,9 @@ func (o *Opener) text(b []byte) {
 func (o *Opener) value(v jsontree.Value) {
 	switch v.Kind() {
 	case jsontree.Array:
+		if !hasChildren(v) && o.depth > 0 {
+			o.visit(Entry{Raw: v.Raw()})
+		}
 		for element := range v.Children() {
 			if element.Kind() == jsontree.Object {
 				o.value(element)
@@ -143,10 +166,18 @@ func (o *Opener) value(v jsontree.Value) {
 		o.text(v.Text())
 		o.depth--
 	default:
-		if o.depth >= maxWrappers || !o.unwrap(v) {
+		// What looks like a wrapper and holds no event is one itself. Only the file has notices.
+		if before := o.visited; o.depth >= maxWrappers || !o.unwrap(v) || o.visited == before && o.depth > 0 {
 			o.visit(Entry{Raw: v.Raw(), JSON: v})
 		}
 	}
+}
+
+func hasChildren(v jsontree.Value) bool {
+	for range v.Children() {
+		return true
+	}
+	return false
 }
 
 // unwrap opens v if it is a wrapper around events.
@@ -154,16 +185,26 @@ func (o *Opener) unwrap(v jsontree.Value) bool {
 	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.dockerLine(v) || o.otlp(v) || o.splunkRow(v)
 }
 
-// body opens a container's payload. Where that is no call, the event is what
-// whole returns: the payload may be only a label for the fields around it. With
-// always that goes for any payload, and otherwise for one line of text.
-func (o *Opener) body(payload []byte, always bool, whole func() []byte) {
+// A doubt says when the event is not a container's payload, but the whole row or record around it.
+type doubt uint8
+
+const (
+	// payloadIsEvent: only a line of text that is no call can be a mere label for a row that is one.
+	payloadIsEvent doubt = iota
+	// rowMayBeCall: any payload that is no call can be.
+	rowMayBeCall
+	// rowIsEvent: the row has more to say than its payload, so it is the event unless the payload is a call.
+	rowIsEvent
+)
+
+// body opens a container's payload, or else the row that whole returns.
+func (o *Opener) body(payload []byte, doubt doubt, whole func() []byte) {
 	o.depth++
 	defer func() { o.depth-- }()
 	payload = trimEnding(payload[jsontree.SkipSpace(payload, 0):])
 	if len(payload) > 0 {
 		isLine := !startsObject(payload) && !startsArray(payload) && !bytes.Contains(payload, []byte("\n"))
-		if !isLine && !always {
+		if !isLine && doubt == payloadIsEvent {
 			o.text(payload)
 			return
 		}
@@ -180,7 +221,7 @@ func (o *Opener) body(payload []byte, always bool, whole func() []byte) {
 		}
 	}
 	e := o.parse(whole())
-	if e.Tentative = len(payload) > 0; !o.visit(e) && e.Tentative {
+	if e.Tentative = len(payload) > 0 && doubt != rowIsEvent; !o.visit(e) && e.Tentative {
 		o.text(payload)
 	}
 }

@@ -3,7 +3,8 @@ package container
 import (
 	"bytes"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/event"
+	"trailctl/internal/jsontree"
 )
 
 // otlp opens an OpenTelemetry export request. The event is a log record's body
@@ -22,7 +23,7 @@ func (o *Opener) otlp(v jsontree.Value) bool {
 		for resource := range signal.Children() {
 			from := len(o.around)
 			for attribute := range resource.Get("resource").Get("attributes").Children() {
-				o.push(Field{name: attribute.Get("key").Text(), json: attribute.Get("value").Get("stringValue")})
+				o.push(Field{name: attribute.Get("key").Text(), json: attribute.Get("value").Get("stringValue"), transport: event.OTLP})
 			}
 			for scope := range resource.Get(scopes).Children() {
 				for record := range scope.Get(records).Children() {
@@ -44,14 +45,18 @@ func (o *Opener) otlpRecord(record jsontree.Value) {
 	from := len(o.around)
 	for _, name := range []string{"observedTimeUnixNano", "timeUnixNano"} {
 		if at := record.Get(name); string(at.Text()) != "0" {
-			o.push(Field{name: timeField, json: at})
+			o.push(Field{name: timeField, json: at, transport: event.OTLP})
 		}
 	}
 	payload := record.Get("body").Get("stringValue").Text()
 	if record.Get("body").Get("kvlistValue").Exists() {
 		payload = appendAnyValue(nil, record.Get("body"))
 	}
-	o.body(payload, true, record.Raw)
+	doubt := rowMayBeCall
+	if !startsObject(payload) && !startsArray(payload) && hasChildren(record.Get("attributes")) {
+		doubt = rowIsEvent
+	}
+	o.body(payload, doubt, record.Raw)
 	o.around = o.around[:from]
 }
 

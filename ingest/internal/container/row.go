@@ -2,10 +2,12 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/event"
+	"trailctl/internal/jsontree"
 )
 
 // Every container gives its time and its payload under Splunk's names.
@@ -20,6 +22,8 @@ type Field struct {
 	text []byte
 	list [][]byte
 	json jsontree.Value
+
+	transport event.Transport // that wrote it
 }
 
 // Fields are what the containers say of an event.
@@ -36,6 +40,51 @@ func (fields Fields) Get(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// A Statement is the text of the parts of one layer of a context.
+type Statement struct {
+	Transport          event.Transport
+	Time, Host, Source []byte
+}
+
+// partNames has the fields in which each transport gives a host and a source.
+var partNames = map[event.Transport]struct{ host, source string }{
+	event.Splunk: {"host", "source"},
+	event.Docker: {source: "stream"},
+	event.OTLP:   {"host.name", "service.name"},
+}
+
+// AppendStatements appends what each transport says of the event, outermost
+// first. Where one transport wraps an event twice, its inner word counts.
+func (fields Fields) AppendStatements(all []Statement) []Statement {
+	for len(fields) > 0 {
+		transport := fields[0].transport
+		end := slices.IndexFunc(fields, func(f Field) bool { return f.transport != transport })
+		if end < 0 {
+			end = len(fields)
+		}
+		own := fields[:end]
+		fields = fields[end:]
+		names, known := partNames[transport]
+		if !known {
+			continue
+		}
+		at := slices.IndexFunc(all, func(s Statement) bool { return s.Transport == transport })
+		if at < 0 {
+			at, all = len(all), append(all, Statement{Transport: transport})
+		}
+		s := &all[at]
+		s.Time, s.Host, s.Source = own.getOr(string(timeField), s.Time), own.getOr(names.host, s.Host), own.getOr(names.source, s.Source)
+	}
+	return all
+}
+
+func (fields Fields) getOr(name string, otherwise []byte) []byte {
+	if value := fields.Get(name); value != nil && name != "" {
+		return value
+	}
+	return otherwise
 }
 
 // values returns the field's one value, or its several differing ones. Splunk
@@ -82,11 +131,13 @@ func (t *table) column(i int) []byte {
 	return strconv.AppendInt([]byte("column"), int64(i+1), 10)
 }
 
+// push adds a field, which is Splunk's unless it names another transport.
 func (o *Opener) push(f Field) {
 	if len(o.around) == MaxFields {
 		o.fail(errTooWide)
 		return
 	}
+	f.transport = cmp.Or(f.transport, event.Splunk)
 	o.around = append(o.around, f)
 }
 
@@ -100,8 +151,7 @@ func (o *Opener) pushMembers(object jsontree.Value) (from int) {
 }
 
 // row opens the row whose fields start at o.around[from], and then drops them.
-// An unwrapped row may really be an event with a key named _raw.
-func (o *Opener) row(from int, unwrapped bool) {
+func (o *Opener) row(from int, doubt doubt) {
 	row := o.around[from:]
 	var payload []byte
 	var several [][]byte
@@ -117,10 +167,10 @@ func (o *Opener) row(from int, unwrapped bool) {
 	}
 	whole := func() []byte { return o.rowEvent(row) }
 	for _, payload := range several {
-		o.body(payload, false, func() []byte { return []byte("{}") })
+		o.body(payload, payloadIsEvent, func() []byte { return []byte("{}") })
 	}
 	if several == nil {
-		o.body(payload, unwrapped, whole)
+		o.body(payload, doubt, whole)
 	}
 	o.around = o.around[:from]
 }
@@ -128,7 +178,7 @@ func (o *Opener) row(from int, unwrapped bool) {
 // rowEvent writes a row as the JSON event that it was flattened from, as far as
 // that can be done. It leaves out what differs between two exports of one event.
 func (o *Opener) rowEvent(row Fields) []byte {
-	event := []byte{'{'}
+	object := []byte{'{'}
 	fromSplunk := slices.ContainsFunc(row, func(f Field) bool { return bytes.Equal(f.name, timeField) || bytes.Equal(f.name, rawField) })
 	for i := range row {
 		f := &row[i]
@@ -136,22 +186,22 @@ func (o *Opener) rowEvent(row Fields) []byte {
 		if (fromSplunk || bytes.HasPrefix(f.name, []byte("_"))) && isSplunkOwn(f.name) || len(one)+len(several) == 0 {
 			continue
 		}
-		event = jsontree.AppendKey(event, f.name)
+		object = jsontree.AppendKey(object, f.name)
 		switch kind := f.json.Kind(); {
 		case several != nil:
 			separator := byte('[')
 			for _, value := range several {
-				event, separator = jsontree.AppendString(append(event, separator), value), ','
+				object, separator = jsontree.AppendString(append(object, separator), value), ','
 			}
-			event = append(event, ']')
+			object = append(object, ']')
 		case kind == jsontree.Number || kind == jsontree.True || kind == jsontree.False,
 			(one[0] == '{' || one[0] == '[') && o.trees[o.depth].ParseAll(one) == nil:
-			event = append(event, one...)
+			object = append(object, one...)
 		default:
-			event = jsontree.AppendString(event, one)
+			object = jsontree.AppendString(object, one)
 		}
 	}
-	return append(event, '}')
+	return append(object, '}')
 }
 
 func isSplunkOwn(name []byte) bool {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"io"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // A Summary is what Split learned of a stream.

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/event"
+	"trailctl/internal/jsontree"
 )
 
 // isResultsKey reports whether Splunk's one-document replies have this key.
@@ -142,25 +143,73 @@ func (o *Opener) splunkExport(v jsontree.Value) bool {
 		return false
 	}
 	result := v.Get("result")
-	if result.Exists() && result.Kind() != jsontree.Object {
+	if result.Exists() && result.Kind() != jsontree.Object || !o.mayBeSplunks(v, result) {
 		return false
 	}
 	o.Notes.found("Splunk JSON export")
 	o.messages(v)
 	preview := isTrue(v.Get("preview"))
-	if !preview {
+	if !preview && o.depth == 0 {
 		o.Notes.numbered = o.Notes.numbered || v.Get("offset").Exists()
 		o.Notes.ended = o.Notes.ended || isTrue(v.Get("lastrow"))
 	}
-	if result.Exists() && o.isFinal(preview) {
-		o.row(o.pushMembers(result), false)
+	if result.Exists() {
+		o.startRow(preview)
+		o.row(o.pushMembers(result), payloadIsEvent)
 	}
 	return true
 }
 
+// mayBeSplunks reports whether a wrapper, with its first row, holds nothing that
+// opening it would drop. Inside another container, any caller could have written it.
+func (o *Opener) mayBeSplunks(wrapper, row jsontree.Value) bool {
+	for member := range wrapper.Children() {
+		if !isSplunks(member) {
+			return false
+		}
+	}
+	return o.depth == 0 || row.Get("_raw").Exists()
+}
+
+// isSplunks reports whether a member of a wrapper has the type that Splunk gives it.
+func isSplunks(member jsontree.Value) bool {
+	every := func(allowed func(jsontree.Value) bool) bool {
+		for element := range member.Children() {
+			if !allowed(element) {
+				return false
+			}
+		}
+		return member.Kind() == jsontree.Array
+	}
+	switch kind := member.Kind(); string(member.Key()) {
+	case "result":
+		return true
+	case "results":
+		return every(func(row jsontree.Value) bool { return row.Kind() == jsontree.Object })
+	case "rows", "columns":
+		return every(func(row jsontree.Value) bool { return row.Kind() == jsontree.Array })
+	case "fields":
+		return every(func(f jsontree.Value) bool { return f.Kind() == jsontree.String || f.Get("name").Exists() })
+	case "messages":
+		return every(func(m jsontree.Value) bool {
+			return m.Get("type").Exists() && hasOnly(m, func(key []byte) bool {
+				return slices.Contains([]string{"type", "text", "help", "code"}, string(key))
+			})
+		})
+	case "highlighted":
+		return kind == jsontree.Object || kind == jsontree.Array
+	default:
+		return kind != jsontree.Object && kind != jsontree.Array && len(member.Raw()) <= len(`"18446744073709551615"`)
+	}
+}
+
 // splunkResults opens what Split does not stream of a one-document reply.
 func (o *Opener) splunkResults(v jsontree.Value) bool {
-	if !hasOnly(v, isResultsKey) {
+	var first jsontree.Value
+	for first = range v.Get("results").Children() {
+		break
+	}
+	if !hasOnly(v, isResultsKey) || !o.mayBeSplunks(v, first) {
 		return false
 	}
 	t := resultsTable(v)
@@ -187,53 +236,65 @@ func (o *Opener) splunkResults(v jsontree.Value) bool {
 		if live = slices.DeleteFunc(live, func(i int) bool { return r >= len(columns[i]) }); len(live) == 0 {
 			return true
 		}
-		if o.isFinal(t.preview) {
-			from := len(o.around)
-			for _, i := range live {
-				o.push(Field{name: t.column(i), json: columns[i][r]})
-			}
-			o.row(from, false)
+		o.startRow(t.preview)
+		from := len(o.around)
+		for _, i := range live {
+			o.push(Field{name: t.column(i), json: columns[i][r]})
 		}
+		o.row(from, payloadIsEvent)
 	}
 }
 
-// splunkRow opens a row that stands alone, as in Splunk 4's array.
+// splunkRow opens a row that stands alone, as in Splunk 4's array. Without a
+// _time it may really be an event with a key named _raw.
 func (o *Opener) splunkRow(v jsontree.Value) bool {
 	if !v.Get("_raw").Exists() {
 		return false
 	}
 	o.Notes.found("Splunk rows")
-	o.isFinal(false)
-	o.row(o.pushMembers(v), true)
+	doubt := rowIsEvent
+	if v.Get("_time").Exists() {
+		doubt = rowMayBeCall
+	}
+	o.startRow(false)
+	o.row(o.pushMembers(v), doubt)
 	return true
 }
 
 func (o *Opener) jsonRow(row jsontree.Value, t *table) {
-	if !o.isFinal(t.preview) {
+	o.startRow(t.preview)
+	switch row.Kind() {
+	case jsontree.Object:
+		o.row(o.pushMembers(row), payloadIsEvent)
 		return
-	}
-	if row.Kind() == jsontree.Object {
-		o.row(o.pushMembers(row), false)
+	case jsontree.Array:
+	default:
+		o.visit(Entry{Raw: row.Raw()})
 		return
 	}
 	from := len(o.around)
 	for cell := range row.Children() {
 		o.push(Field{name: t.column(len(o.around) - from), json: cell})
 	}
-	o.row(from, false)
+	o.row(from, payloadIsEvent)
 }
 
-// isFinal counts a row, and reports whether it is to be opened.
-func (o *Opener) isFinal(preview bool) bool {
-	if preview {
+// startRow counts a row. Only the file's own wrapper can mark one as a preview.
+func (o *Opener) startRow(preview bool) {
+	if o.depth > 0 {
+		return
+	}
+	if o.preview = preview; preview {
 		o.Notes.Previews++
 	} else {
 		o.Notes.Rows++
 	}
-	return !preview
 }
 
 func (o *Opener) messages(v jsontree.Value) {
+	if o.depth > 0 {
+		return
+	}
 	o.Notes.answered = o.Notes.answered || !hasOnly(v, func(key []byte) bool { return string(key) == "messages" })
 	for m := range v.Get("messages").Children() {
 		o.Notes.message(o.line, string(m.Get("type").Text()), string(m.Get("text").Text()))
@@ -275,7 +336,7 @@ func (o *Opener) hec(v jsontree.Value) bool {
 			o.push(Field{name: name, json: member})
 		}
 	}
-	o.row(from, false)
+	o.row(from, payloadIsEvent)
 	return true
 }
 
@@ -289,8 +350,9 @@ func (o *Opener) dockerLine(v jsontree.Value) bool {
 	}
 	o.Notes.found("Docker log")
 	from := len(o.around)
-	o.push(Field{name: timeField, json: v.Get("time")})
-	o.push(Field{name: rawField, json: v.Get("log")})
-	o.row(from, false)
+	o.push(Field{name: timeField, json: v.Get("time"), transport: event.Docker})
+	o.push(Field{name: []byte("stream"), json: v.Get("stream"), transport: event.Docker})
+	o.push(Field{name: rawField, json: v.Get("log"), transport: event.Docker})
+	o.row(from, payloadIsEvent)
 	return true
 }

@@ -135,9 +135,8 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 			}
 		}
 	}
-	if o.isFinal(t.preview) {
-		o.row(0, false)
-	}
+	o.startRow(t.preview)
+	o.row(0, payloadIsEvent)
 	return nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // MaxParts is the most calls that one event may hold. Each of them carries the whole event.
@@ -30,6 +30,8 @@ type Matcher struct {
 	inner      []innerValue
 	innerTrees []*jsontree.Tree
 	view       jsontree.Tree
+	prefixTree jsontree.Tree
+	prefix     jsontree.Value // what a line says before its message
 	scratch    []byte
 }
 
@@ -51,6 +53,11 @@ func (s *Set) NewMatcher() *Matcher {
 
 // JSON returns what a JSON event holds: usually one match or none.
 func (m *Matcher) JSON(event jsontree.Value) []Match {
+	m.prefix = jsontree.Value{}
+	return m.object(event)
+}
+
+func (m *Matcher) object(event jsontree.Value) []Match {
 	m.contested, m.contrary, m.conflict = false, false, false
 	m.index(event)
 	if attributes := m.top[m.set.attributes]; attributes.Exists() {
@@ -102,26 +109,36 @@ func (m *Matcher) match() {
 	}
 }
 
-// Unknown stands in for a match when no shape fits an event that must be
-// committed all the same. It looks for the fields under their usual names.
-func (m *Matcher) Unknown(event jsontree.Value) Match {
-	m.index(event)
-	return Match{Shape: m.set.shapes[len(m.set.shapes)-1], m: m}
-}
+// Unknown stands in for a match when no shape fits the current event. It looks
+// for the fields under their usual names.
+func (m *Matcher) Unknown() Match { return Match{Shape: m.set.shapes[len(m.set.shapes)-1], m: m} }
 
 // Conflict reports whether a field of the current event had several differing values.
 func (m *Matcher) Conflict() bool { return m.conflict }
 
 // Text returns the field's value, or nil.
 func (found Match) Text(f Field) []byte {
+	text, _ := found.Stated(f)
+	return text
+}
+
+// IsCallers reports whether the event is a JSON-RPC message, whose keys any caller can set.
+func (found Match) IsCallers() bool { return found.m.top[found.m.set.jsonrpc].Exists() }
+
+// Stated returns the field's value, and whether a caller could have set it. The logger's word comes first.
+func (found Match) Stated(f Field) (text []byte, callers bool) {
 	found.m.element = found.element
-	paths := found.paths[f]
+	paths, message := found.paths[f], found.IsCallers()
 	for i := range paths {
-		if text := found.m.text(&paths[i]); len(text) > 0 {
-			return text
+		switch value := found.m.text(&paths[i]); {
+		case len(value) == 0:
+		case paths[i].loggers || !message:
+			return value, false
+		case text == nil:
+			text = value
 		}
 	}
-	return nil
+	return text, text != nil
 }
 
 // Value returns the field as JSON. A string that holds an object or an array stands for that.

@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // A path leads to a value in an event.
@@ -15,6 +16,10 @@ type path struct {
 	routes  []route
 	element bool           // it starts at the element that Each gave
 	pattern *regexp.Regexp // its first group, if it has one, replaces the value
+	prefix  string         // the part of a line's prefix that it names, if any
+
+	// loggers says that the value is the logger's word even in a JSON-RPC message, whose keys are the caller's.
+	loggers bool
 }
 
 // A route is one way to go on. A key may itself hold dots, so a.b.c can start
@@ -68,6 +73,10 @@ func (s *Set) compilePath(text string) (p path, err error) {
 	}
 	dotted := strings.TrimPrefix(text, "$.")
 	dotted, p.element = strings.CutPrefix(dotted, "[].")
+	if slices.Contains(prefixParts, dotted) {
+		p.prefix = dotted
+	}
+	p.loggers = p.prefix != "" || dotted == "timestamp"
 	steps := strings.Split(strings.ReplaceAll(strings.ReplaceAll(dotted, "[", "."), "]", ""), ".")
 	from := make([][]route, len(steps)+1)
 	for i := len(steps) - 1; i >= 0; i-- {
@@ -133,6 +142,9 @@ func (m *Matcher) prefer(held, next jsontree.Value) jsontree.Value {
 func (m *Matcher) find(p *path) jsontree.Value {
 	if p.element {
 		return m.descend(m.element, p.routes)
+	}
+	if p.prefix != "" {
+		return m.prefix.Get(p.prefix)
 	}
 	for i := range p.routes {
 		if v := m.top[p.routes[i].slot]; v.Exists() {

@@ -1,8 +1,6 @@
 // Package shape finds the fields of a tool call in an event. What it knows of
 // each log is data: builtin.json, which is written like a user's shapes file.
-//
-// Stored trails depend on this mapping. A change to what an event that is
-// already recognised yields is a change of the stored format.
+// Shapes only label events. They have no say in which events match.
 package shape
 
 import (
@@ -33,10 +31,11 @@ const (
 	Session  // with ID, it joins a request to its response
 	Greeting // the name that a server gives itself for the rest of a connection
 	Dropped  // how many records the recorder lost
+	Method   // what sort of other event it is
 	fieldCount
 )
 
-var fieldNames = [fieldCount]string{"ts", "server", "tool", "actor", "args", "argsHash", "outcome", "id", "session", "greeting", "dropped"}
+var fieldNames = [fieldCount]string{"ts", "server", "tool", "actor", "args", "argsHash", "outcome", "id", "session", "greeting", "dropped", "method"}
 
 func (f Field) String() string { return fieldNames[f] }
 
@@ -55,16 +54,17 @@ type Role int
 // The roles.
 const (
 	Call          Role = iota // a whole call
-	Skip                      // no call
+	Skip                      // left out on purpose
 	Request                   // a call whose response is another event
 	Response                  // the response to a tool call
 	AnyResponse               // a response to a tool call or to something else
 	OtherRequest              // a request that is no tool call
 	OtherResponse             // a response to such a request
 	Connect                   // the request that starts a connection
+	Other                     // an event that is no call, and no half of an exchange
 )
 
-var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect"}
+var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect", "other"}
 
 type shapesFile struct {
 	Shapes []definition `json:"shapes"`
@@ -126,6 +126,7 @@ type Set struct {
 	shapes     []*Shape
 	slots      map[string]int
 	attributes int             // the slot of OpenTelemetry's key
+	jsonrpc    int             // and of JSON-RPC's
 	columns    map[string]bool // the folded names that mark a CSV header
 }
 
@@ -150,14 +151,14 @@ var builtinSet = sync.OnceValues(func() (*Set, error) { return compileSet(nil, n
 
 func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
-	s.attributes = s.slot("attributes")
+	s.attributes, s.jsonrpc = s.slot("attributes"), s.slot("jsonrpc")
 	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
 		var content shapesFile
 		if err := json.Unmarshal([]byte(file), &content, json.RejectUnknownMembers(true)); err != nil {
 			return nil, fmt.Errorf(`shapes file: %w; it should be {"shapes": [...]}, as in docs/mapping.md`, err)
 		}
 		for i, d := range content.Shapes { // each file's shapes go ahead of the files compiled before it
-			shape, err := s.compile(d)
+			shape, err := s.compile(d, file != string(builtin))
 			if err != nil {
 				return nil, fmt.Errorf("shapes file: shape %d (%s): %w", i+1, d.Name, err)
 			}
@@ -184,13 +185,27 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	return s, nil
 }
 
-// Excludes reports whether a shapes file has a shape whose events are no calls.
-func Excludes(file string) bool {
-	var content shapesFile
-	_ = json.Unmarshal([]byte(file), &content) // Compile reports a bad file
-	return slices.ContainsFunc(content.Shapes, func(d definition) bool {
+// Demotes reports whether a shapes file has a shape whose events are no calls.
+func Demotes(file string) bool {
+	return slices.ContainsFunc(definitionsIn(file), func(d definition) bool {
 		return d.Role != "" && !Role(slices.Index(roleNames, d.Role)).MayBeCall()
 	})
+}
+
+// Skips returns the name and the selector of each shape of a file that leaves events out.
+func Skips(file string) (names []string) {
+	for _, d := range definitionsIn(file) {
+		if d.Role == roleNames[Skip] {
+			names = append(names, strings.TrimSpace(d.Name+" ("+strings.Join(d.When, ", ")+")"))
+		}
+	}
+	return names
+}
+
+func definitionsIn(file string) []definition {
+	var content shapesFile
+	_ = json.Unmarshal([]byte(file), &content) // Compile reports a bad file
+	return content.Shapes
 }
 
 func (s *Set) addMapping(mapping Mapping) error {
@@ -198,6 +213,7 @@ func (s *Set) addMapping(mapping Mapping) error {
 	if err != nil {
 		return fmt.Errorf("--map %s: %w", mapping.Field, err)
 	}
+	p.loggers = true
 	for _, shape := range s.shapes {
 		shape.paths[mapping.Field] = append([]path{p}, shape.paths[mapping.Field]...)
 		shape.Borrow[mapping.Field] = append([]string{mapping.Path}, shape.Borrow[mapping.Field]...)
@@ -212,7 +228,7 @@ func (s *Set) addMapping(mapping Mapping) error {
 // IsField reports whether some shape finds a field of a call under this name.
 func (s *Set) IsField(name string) bool { return s.columns[string(appendFolded(nil, []byte(name)))] }
 
-func (s *Set) compile(d definition) (_ *Shape, err error) {
+func (s *Set) compile(d definition, usersOwn bool) (_ *Shape, err error) {
 	shape := &Shape{Borrow: [fieldCount][]string{Time: {"_time"}, Server: {"server", "source"}, Actor: {"actor"}}}
 	if d.Like != "" {
 		i := slices.IndexFunc(s.shapes, func(other *Shape) bool { return other.Name == d.Like })
@@ -251,6 +267,9 @@ func (s *Set) compile(d definition) (_ *Shape, err error) {
 	return shape, errors.Join(
 		eachField(d.Map, func(f Field, paths list) (err error) {
 			shape.paths[f], err = compileAll(paths, s.compilePath)
+			for i := range shape.paths[f] {
+				shape.paths[f][i].loggers = shape.paths[f][i].loggers || usersOwn
+			}
 			return err
 		}),
 		eachField(d.Borrow, func(f Field, names list) error {

@@ -3,7 +3,7 @@ package shape
 import (
 	"testing"
 
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // What a Matcher finds in an event does not depend on the event before it.

@@ -8,7 +8,7 @@ import (
 	"github.com/go-logfmt/logfmt"
 
 	"trailctl/ingest/internal/container"
-	"trailctl/ingest/internal/jsontree"
+	"trailctl/internal/jsontree"
 )
 
 // A view is an event rewritten as the JSON object that shapes are matched
@@ -61,39 +61,41 @@ var (
 func (m *Matcher) Line(line []byte) ([]Match, error) {
 	matches, err := m.line(line)
 	// Logs quote broken JSON for many reasons, so there must be a sign of a call.
-	if len(matches) == 0 && !bytes.Contains(line, []byte("tool")) || len(matches) > 0 && matches[0].Role == Skip {
+	if len(matches) == 0 && !bytes.Contains(line, []byte("tool")) || len(matches) > 0 && (matches[0].Role == Skip || matches[0].Role == Other) {
 		err = nil
 	}
 	return matches, err
 }
 
 func (m *Matcher) line(line []byte) ([]Match, error) {
-	view, rest := linePrefix(line)
+	prefix, rest := linePrefix(line)
+	_, _ = m.prefixTree.Parse(append(prefix, '}')) // it was written just now
+	m.prefix = m.prefixTree.Root()
+	m.index(jsontree.Value{})
 	message := bytes.Index(rest, []byte(`{"`))
 	if spaced := bytes.Index(rest, []byte(`{ "`)); spaced >= 0 && (message < 0 || spaced < message) {
 		message = spaced
 	}
 	if pair := bytes.IndexByte(rest, '='); pair >= 0 && (message < 0 || pair < message) {
-		if matches, err := m.matchView(append(appendPairs(bytes.Clone(view), rest), '}')); len(matches) > 0 || message < 0 {
+		if matches, err := m.matchView(append(appendPairs([]byte{'{'}, rest), '}')); len(matches) > 0 || message < 0 {
 			return matches, err
 		}
 	}
 	if message < 0 {
 		return nil, nil
 	}
-	if len(view) > 1 {
-		view = append(view, ',')
-	}
-	return m.matchView(append(view, rest[message+1:]...))
+	return m.matchView(rest[message:])
 }
 
 func (m *Matcher) matchView(view []byte) ([]Match, error) {
 	_, err := m.view.Parse(view)
-	return m.JSON(m.view.Root()), err
+	return m.object(m.view.Root()), err
 }
 
-// linePrefix starts a view with what the line says before its message, as
-// line.time, line.server and line.from, and returns the rest of the line.
+// prefixParts are the paths to what a line says before its message. No key of the message answers to them.
+var prefixParts = []string{"line.time", "line.server", "line.from"}
+
+// linePrefix starts an object with the prefixParts that a line has, and returns the rest of the line.
 func linePrefix(line []byte) (view, rest []byte) {
 	const marker, maxPrefix = "] Message from ", 256
 	view = []byte{'{'}

@@ -1,0 +1,129 @@
+package compare
+
+import (
+	"cmp"
+	"slices"
+
+	"trailctl/internal/event"
+	"trailctl/internal/match"
+)
+
+// A sighting is a registered event that a log has, and where that log says that it was logged.
+type sighting struct {
+	id     match.ID
+	stream uint32
+}
+
+// Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
+func (l *Log) Sight(id match.ID, stream event.Stream) {
+	clone := func(s event.Stream) event.Stream { return cloneLabel(Label{Stream: s}).Stream }
+	l.sightings = append(l.sightings, sighting{id, l.streams.number(stream, clone)})
+}
+
+// Sighted reports whether Sight was told of an event. It can be called after LackedByCopies.
+func (l *Log) Sighted(id match.ID) bool {
+	_, found := slices.BinarySearchFunc(l.sightings, id, func(s sighting, id match.ID) int { return cmp.Compare(s.id, id) })
+	return found
+}
+
+// A Copy is a log to compare with the others.
+type Copy struct {
+	*Log
+	// Registered says that a trusted run read these very events, so the log lacks nothing as a copy.
+	Registered bool
+}
+
+// LackedByCopies finds the events that one log has and a copy of it lacks, and gives the index of that copy.
+//
+// A log covers, for each host and source, the time from its first event to its
+// last. It is a copy of another for each server of which they share an event: two
+// hosts' bare logs cover the same time, and share none. An event from a later run
+// than any that the copy has may have been indexed after the copy was made.
+func (x *Index) LackedByCopies(logs []Copy) map[match.ID]int {
+	c := copies{Index: x, seenBy: make([]uint8, x.Len()), named: map[match.ID]event.Stream{}}
+	for _, l := range logs {
+		slices.SortFunc(l.sightings, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
+		for _, s := range l.sightings {
+			c.seenBy[s.id] = min(c.seenBy[s.id]+1, 2)
+		}
+	}
+	for _, l := range logs {
+		c.adoptStreams(l.Log)
+	}
+	lacked := map[match.ID]int{}
+	for i, l := range logs {
+		if l.Registered {
+			continue
+		}
+		for _, id := range c.lackedBy(l.Log) {
+			lacked[id] = i
+		}
+	}
+	return lacked
+}
+
+type copies struct {
+	*Index
+	seenBy []uint8                   // how many logs have each event, up to two
+	named  map[match.ID]event.Stream // a log's word for where an event was logged, if the trail has none
+}
+
+// eachSighting calls use with each of a log's sightings, in order.
+func (c *copies) eachSighting(l *Log, use func(*Block, Row, sighting)) {
+	for rest := l.sightings; len(rest) > 0; {
+		b := c.BlockOf(rest[0].id)
+		for row := range c.Rows(b) {
+			for ; len(rest) > 0 && slices.Contains(row.Events[:], rest[0].id); rest = rest[1:] {
+				use(b, row, rest[0])
+			}
+		}
+	}
+}
+
+func (c *copies) adoptStreams(l *Log) {
+	c.eachSighting(l, func(_ *Block, row Row, s sighting) {
+		if stream := l.streams.all[s.stream]; row.Stream == (event.Stream{}) && stream != row.Stream {
+			c.named[s.id] = stream
+		}
+	})
+}
+
+func (c *copies) streamOf(row Row, id match.ID) event.Stream { return cmp.Or(row.Stream, c.named[id]) }
+
+func (c *copies) lackedBy(l *Log) (lacked []match.ID) {
+	type served struct {
+		event.Stream
+		server string
+	}
+	covers, shares, lastRun := map[event.Stream]event.Span{}, map[served]bool{}, 0
+	var whole event.Span
+	c.eachSighting(l, func(b *Block, row Row, s sighting) {
+		if l.Doubts(s.id) {
+			return
+		}
+		stream := c.streamOf(row, s.id)
+		span := covers[stream]
+		span.Add(c.Time(s.id))
+		whole.Join(span)
+		covers[stream], lastRun = span, max(lastRun, b.Run().Number)
+		if c.seenBy[s.id] > 1 {
+			shares[served{stream, row.Server}] = true
+		}
+	})
+	for _, b := range c.Blocks {
+		if len(shares) == 0 || b.Run().Number > lastRun || !b.Span.Overlaps(whole) {
+			continue
+		}
+		for row := range c.Rows(b) {
+			for _, id := range row.Events {
+				if id == match.None || c.seenBy[id] == 0 || l.Sighted(id) || l.Doubts(id) {
+					continue
+				}
+				if stream := c.streamOf(row, id); shares[served{stream, row.Server}] && covers[stream].Surrounds(c.Time(id)) {
+					lacked = append(lacked, id)
+				}
+			}
+		}
+	}
+	return lacked
+}

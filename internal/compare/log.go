@@ -1,0 +1,218 @@
+package compare
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"strings"
+
+	"trailctl/ingest"
+	"trailctl/internal/event"
+	"trailctl/internal/match"
+	"trailctl/internal/spool"
+)
+
+// A Reading says how an input is matched, and whom to tell.
+type Reading struct {
+	Options ingest.Options
+	match.Mode
+
+	// KeepText keeps the text of the events that wait, in a temporary file in Folder.
+	KeepText bool
+	Folder   string
+
+	// Opens says whether to open the blocks that an entry could be in. If it is nil, they always are.
+	Opens func(*event.Entry) bool
+
+	// Offered is told of each entry as it is read. If it returns true, the entry
+	// waits for Log.Waiting. It should, if any of its tickets does.
+	Offered func(*Log, *event.Entry, [2]match.Ticket) (wait bool, err error)
+
+	// Settled is told of each log when all of it is matched.
+	Settled func(*Log) error
+}
+
+// A Log is one input or, in Parquet that was made from several, one of those.
+type Log struct {
+	*match.Log
+	Name         string
+	OneOfSeveral bool
+
+	// Sum is the sum of its events' hashes, which no container, row order or option changes.
+	Sum event.Hash
+
+	// Spans has, for each host and source, the times from its first event to its last.
+	Spans map[event.Stream]event.Span
+
+	index   *Index
+	waiting spool.Spool
+	count   int // of the entries that wait
+	cuts    []cut
+	buffer  []byte
+
+	sightings []sighting
+	streams   table[event.Stream]
+}
+
+// A Match says which registered event a log's event is.
+type Match struct {
+	ID  match.ID // None if it is left over
+	Cut bool     // the two differ, but one begins the other
+}
+
+// A cut is a waiting event that a registered one begins, or begins with.
+type cut struct {
+	entry, half int
+	ticket      match.Ticket
+	context     event.Context
+	forms       []match.ID
+	taken       match.ID
+}
+
+// Read matches one input against the Index.
+func (x *Index) Read(ctx context.Context, in ingest.Input, r Reading) (ingest.Source, error) {
+	var log *Log
+	var file string
+	settle := func() error {
+		defer log.close()
+		log.settle()
+		return r.Settled(log)
+	}
+	source, err := ingest.Read(ctx, in, r.Options, func(batch ingest.Batch) error {
+		if log != nil && batch.File != file {
+			if err := settle(); err != nil {
+				return err
+			}
+			log = nil
+		}
+		if log == nil {
+			log, file = x.newLog(in.Name, &r), batch.File
+			log.OneOfSeveral = file != ""
+		}
+		return cmp.Or(log.offer(batch.Calls, &r), log.offer(batch.Others, &r))
+	})
+	switch {
+	case log == nil:
+	case err == nil:
+		err = settle()
+	default:
+		log.close()
+	}
+	return source, err
+}
+
+func (x *Index) newLog(name string, r *Reading) *Log {
+	return &Log{
+		Log: x.NewLog(r.Mode), Name: strings.ToValidUTF8(name, "\uFFFD"), Spans: map[event.Stream]event.Span{},
+		index: x, waiting: spool.Spool{Folder: r.Folder},
+	}
+}
+
+func (l *Log) close() {
+	l.Close()
+	l.waiting.Close()
+	l.cuts, l.buffer = nil, nil
+}
+
+func (l *Log) offer(entries []event.Entry, r *Reading) error {
+	for i := range entries {
+		e := &entries[i]
+		opens := r.Opens == nil || r.Opens(e)
+		span := l.Spans[e.Stream]
+		before := span
+		for _, ev := range e.Events() {
+			if !ev.Exists() {
+				continue
+			}
+			if span.Add(ev.StatedTime()); ev.Part == 0 {
+				addHash(&l.Sum, &ev.Hash)
+			}
+			if opens {
+				if err := l.index.openFor(ev); err != nil {
+					return err
+				}
+			}
+		}
+		if span != before {
+			l.Spans[e.Stream] = span
+		}
+		tickets := l.Offer(e)
+		if wait, err := r.Offered(l, e, tickets); err != nil {
+			return err
+		} else if !wait {
+			continue
+		}
+		if err := l.keep(e, tickets, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addHash(sum, hash *event.Hash) {
+	for i := 0; i < len(sum); i += 8 {
+		binary.LittleEndian.PutUint64(sum[i:], binary.LittleEndian.Uint64(sum[i:])+binary.LittleEndian.Uint64(hash[i:]))
+	}
+}
+
+func (l *Log) keep(e *event.Entry, tickets [2]match.Ticket, r *Reading) error {
+	for half, ev := range e.Events() {
+		if !ev.Exists() || tickets[half].Matched() {
+			continue
+		}
+		// A torn line begins many events, so it must not stop a new one from being stored.
+		if forms := l.index.cutForms(ev, !r.Continues); len(forms) > 0 {
+			l.cuts = append(l.cuts, cut{entry: l.count, half: half, ticket: tickets[half], context: ev.Context, forms: forms})
+		}
+	}
+	l.buffer, l.count = appendWaiting(l.buffer[:0], e, tickets, r.KeepText), l.count+1
+	return l.waiting.Add(l.buffer)
+}
+
+func (l *Log) settle() {
+	l.Settle()
+	for i := range l.cuts {
+		c := &l.cuts[i]
+		if c.taken = match.None; l.Resolve(c.ticket) == match.None {
+			c.taken = l.TakeCut(c.context, c.forms)
+		}
+	}
+}
+
+// Span returns the times from the log's first event to its last.
+func (l *Log) Span() (whole event.Span) {
+	for _, span := range l.Spans {
+		whole.Join(span)
+	}
+	return whole
+}
+
+// Waiting calls use with each entry that waited, in order, and the matches of its
+// events. The entry is use's to keep. It can be called while the log is Settled.
+func (l *Log) Waiting(use func(*event.Entry, [2]Match) error) error {
+	cuts, number := l.cuts, 0
+	return l.waiting.Each(func(record []byte) error {
+		e, tickets, err := parseWaiting(record)
+		if err != nil {
+			return err
+		}
+		matches := [2]Match{{ID: l.Resolve(tickets[0])}, {ID: l.Resolve(tickets[1])}}
+		for ; len(cuts) > 0 && cuts[0].entry == number; cuts = cuts[1:] {
+			if c := cuts[0]; c.taken != match.None {
+				matches[c.half] = Match{c.taken, true}
+			}
+		}
+		number++
+		return use(e, matches)
+	})
+}
+
+// LeftOver returns which of an entry's events is the first that the trail lacks, or false for neither.
+func LeftOver(e *event.Entry, matches [2]Match) (half int, left bool) {
+	for half, ev := range e.Events() {
+		if ev.Exists() && matches[half].ID == match.None {
+			return half, true
+		}
+	}
+	return 0, false
+}

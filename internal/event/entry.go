@@ -1,0 +1,105 @@
+package event
+
+import "cmp"
+
+// A Kind says what an entry stands for.
+type Kind uint8
+
+// The kinds. Their numbers are part of the stored format.
+const (
+	Call          Kind = iota
+	Other              // an event that is no part of a call's entry
+	SecondVersion      // a registered call, as a later log had it with other content
+	Kinds         = 3
+)
+
+var kindNames = [Kinds]string{"call", "event", "version"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// A Role says whether an entry waits for an event of another entry, or is one that is waited for.
+type Role uint8
+
+// The roles. Their numbers are part of the stored format.
+const (
+	Complete     Role = iota
+	Unanswered        // a request whose response was not in the input
+	LoneResponse      // a response whose request was not in the input
+)
+
+// The indexes of an entry's events.
+const (
+	Request  = 0
+	Response = 1
+)
+
+// An Entry is a call or an other event, as a log shows it.
+type Entry struct {
+	// Record stands for a call. An other event has no tool or arguments in it.
+	Record  Record
+	Origins Origins
+	Stream  Stream
+	Kind    Kind
+	Role    Role
+
+	// Skipped says that a shape of the user's own leaves this event out on purpose.
+	Skipped bool
+
+	// Dropped is set on the line by which a recorder says how many calls it could not log.
+	Dropped uint32
+
+	// ID is the log's own name for the call, or empty. It need not be unique, and
+	// never holds argument text. Session stands for the series that it is from, or is zero.
+	ID      string
+	Session uint64
+
+	// Method says what sort of other event this is, such as ping. An answer has its request's.
+	Method string
+
+	// Request is the only event of most entries. Response exists if a call's
+	// response is a separate event, and stands alone in a LoneResponse.
+	Request, Response Event
+}
+
+// Origins holds the origin of each field that can come from outside the event.
+type Origins struct{ Server, Actor Origin }
+
+// Events returns the places of the request and the response. Either can be empty.
+func (e *Entry) Events() [2]*Event { return [2]*Event{&e.Request, &e.Response} }
+
+// First returns the request, or else the response.
+func (e *Entry) First() *Event {
+	if e.Request.Exists() {
+		return &e.Request
+	}
+	return &e.Response
+}
+
+// Line returns where the entry starts in its input.
+func (e *Entry) Line() int64 { return e.First().Line }
+
+// Only returns the entry as it reads when the input has just one of its events.
+func (e Entry) Only(half int) Entry {
+	switch r := e.Record; {
+	case !e.Request.Exists() || !e.Response.Exists():
+	case half == Request:
+		e.Response, e.Role = Event{}, Unanswered
+		e.Record.ResultHash, e.Record.Outcome = Hash{}, Unknown
+	default:
+		e.Request, e.Kind, e.Role, e.Method, e.Origins.Actor = Event{}, Other, LoneResponse, AnyResponse, FromEvent
+		e.Record = Record{Time: e.Response.StatedTime(), Server: r.Server, Outcome: r.Outcome, ResultHash: r.ResultHash}
+	}
+	return e
+}
+
+// AnyResponse is the Method of a response whose request is not known.
+const AnyResponse = "response"
+
+// Answer joins a lone response to an unanswered call.
+func (e *Entry) Answer(response *Entry) {
+	e.Response, e.Role = response.Response, Complete
+	e.Record.ResultHash, e.Record.Outcome = response.Record.ResultHash, cmp.Or(response.Record.Outcome, Unknown)
+	if e.Record.Server == "" {
+		e.Record.Server, e.Origins.Server = response.Record.Server, response.Origins.Server
+	}
+}

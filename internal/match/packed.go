@@ -1,0 +1,193 @@
+package match
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+
+	"trailctl/internal/event"
+)
+
+// A packed is an occurrence in little space. Its context is split into a route,
+// which many occurrences share, and its times, which lie in a list.
+type packed struct {
+	hash    fingerprint
+	route   routeID
+	timesAt uint32
+	time    moment
+}
+
+// A moment is an event.Time in half the space, aligned so that a packed has no padding.
+type moment [2]uint32
+
+// never stands for no time. It sorts first, and is far from any time.
+const never = math.MinInt64 / 2
+
+func momentOf(t event.Time) moment {
+	millis := millisOf(t)
+	return moment{uint32(millis), uint32(millis >> 32)}
+}
+
+func (m moment) millis() int64      { return int64(m[0]) | int64(m[1])<<32 }
+func (m moment) unpack() event.Time { return timeOf(m.millis()) }
+
+func millisOf(t event.Time) int64 {
+	if !t.Valid {
+		return never
+	}
+	return t.Millis
+}
+
+func timeOf(millis int64) event.Time {
+	if millis == never {
+		return event.Time{}
+	}
+	return event.At(millis)
+}
+
+// A route is all of an occurrence but its hash and the values of its times.
+type route struct {
+	layers event.Context // with every time at zero
+	times  int           // how many of them an occurrence keeps in a list
+	part   part
+	origin event.Origin // of the event's time, unless it is dated
+	dated  bool
+
+	// plain says that the context's only time is the event's time, and so needs no room.
+	plain bool
+
+	// names is the route with the same layers and part, which an identical context has too.
+	names routeID
+}
+
+type routeID uint32
+
+// A part tells an event's first call from its others. How many calls an event
+// holds depends on the reading, so only the first stands for the event itself.
+type part uint8
+
+const (
+	firstPart part = iota
+	furtherPart
+	unknownPart
+)
+
+func partOf(e *event.Event) part {
+	switch e.Part {
+	case 0:
+		return firstPart
+	case event.UnknownPart:
+		return unknownPart
+	}
+	return furtherPart
+}
+
+func (p part) fits(other part) bool { return p == other || p == unknownPart || other == unknownPart }
+
+type routes struct {
+	all            []route
+	byKey, byNames map[string]routeID
+	key            []byte
+}
+
+func newRoutes() routes { return routes{byKey: map[string]routeID{}, byNames: map[string]routeID{}} }
+
+func (r *routes) of(e *event.Event) routeID {
+	found := route{part: partOf(e), origin: e.TimeOrigin, dated: e.Dated()}
+	key, differ := append(r.key[:0], byte(found.part)), false
+	for i := range e.Context {
+		l := &e.Context[i]
+		key = event.AppendText(event.AppendText(event.AppendText(key, l.Transport), l.Host), l.Source)
+		key = append(key, byte(partsOf(l)), flag(l.Time.Valid))
+		found.times += int(flag(l.Time.Valid) + flag(l.Clock.Valid))
+		differ = differ || l.Clock.Valid || l.Time.Valid && l.Time != e.Time
+	}
+	found.plain = !differ
+	names := len(key)
+	r.key = append(key, byte(found.origin), flag(found.dated), flag(found.plain))
+	id, known := r.byKey[string(r.key)]
+	if known {
+		return id
+	}
+	id = routeID(len(r.all))
+	if found.names, known = r.byNames[string(r.key[:names])]; !known {
+		found.names, r.byNames[string(r.key[:names])] = id, id
+	}
+	for _, l := range e.Context { // copied, or each would keep the text around it in memory
+		l.Transport, l.Host, l.Source = event.Transport(strings.Clone(string(l.Transport))), strings.Clone(l.Host), strings.Clone(l.Source)
+		l.Time.Millis, l.Clock.Millis = 0, 0
+		found.layers = append(found.layers, l)
+	}
+	r.byKey[string(r.key)], r.all = id, append(r.all, found)
+	return id
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (x *Index) routeOf(p *packed) *route { return &x.routes.all[p.route] }
+
+// pack packs an event's occurrence, and adds its context's times to a list.
+func (x *Index) pack(e *event.Event, times *list[int64]) packed {
+	p := packed{hash: fingerprintOf(e.Hash), route: x.routes.of(e), timesAt: uint32(times.length), time: momentOf(e.Time)}
+	for i := 0; i < len(e.Context) && !x.routeOf(&p).plain; i++ {
+		for _, t := range [...]event.Time{e.Context[i].Time, e.Context[i].Clock} {
+			if t.Valid {
+				times.add(t.Millis)
+			}
+		}
+	}
+	return p
+}
+
+// unpack writes an occurrence's context over dst.
+func (x *Index) unpack(dst event.Context, p *packed, times *list[int64]) event.Context {
+	r, next := x.routeOf(p), int(p.timesAt)
+	dst = append(dst[:0], r.layers...)
+	for i := range dst {
+		for _, t := range [...]*event.Time{&dst[i].Time, &dst[i].Clock} {
+			switch {
+			case !t.Valid:
+			case r.plain:
+				t.Millis = p.time.millis()
+			default:
+				t.Millis, next = *times.at(next), next+1
+			}
+		}
+	}
+	return dst
+}
+
+// contextTime returns number i of the times of an occurrence's context.
+func (x *Index) contextTime(p *packed, times *list[int64], i int) int64 {
+	if x.routeOf(p).plain {
+		return p.time.millis()
+	}
+	return *times.at(int(p.timesAt) + i)
+}
+
+// identical reports whether two occurrences of one hash have the same context and part.
+func (x *Index) identical(a *packed, aTimes *list[int64], b *packed, bTimes *list[int64]) bool {
+	r := x.routeOf(a)
+	same := r.names == x.routeOf(b).names
+	for i := 0; same && i < r.times; i++ {
+		same = x.contextTime(a, aTimes, i) == x.contextTime(b, bTimes, i)
+	}
+	return same
+}
+
+// contextKey returns what identical occurrences share, and no others.
+func (x *Index) contextKey(p *packed, times *list[int64]) fingerprint {
+	r, key := x.routeOf(p), make([]byte, 0, 64)
+	for _, word := range [...]uint32{p.hash[0], p.hash[1], p.hash[2], uint32(r.names)} {
+		key = binary.LittleEndian.AppendUint32(key, word)
+	}
+	for i := range r.times {
+		key = binary.LittleEndian.AppendUint64(key, uint64(x.contextTime(p, times, i)))
+	}
+	return fingerprintBytes(key)
+}

@@ -1,0 +1,165 @@
+package vault
+
+import (
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"trailctl/internal/disk"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	writeLock  = "backfill.lock"
+	uploadLock = "upload.lock"
+)
+
+// ErrBusy means that another process holds a lock.
+var ErrBusy = errors.New("the vault is busy")
+
+// A Folder is a vault on disk.
+type Folder struct {
+	*Vault
+	dir *disk.Dir
+}
+
+// Create makes a vault in a new or empty folder.
+func Create(path string, settings Settings) error {
+	if err := CheckRoom(path); err != nil {
+		return err
+	}
+	if err := disk.Make(path); err != nil {
+		return err
+	}
+	dir, err := disk.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for _, lock := range []string{writeLock, uploadLock} {
+		if err := dir.WriteFile(lock, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	text, err := encode(settings)
+	if err != nil {
+		return err
+	}
+	return dir.Add(settingsFile, text)
+}
+
+// CheckRoom returns an error unless a vault can be made at path.
+func CheckRoom(path string) error {
+	dir, err := disk.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	entries, err := dir.List(".")
+	for _, entry := range entries {
+		name := entry.Name()
+		leftover := name == writeLock || name == uploadLock || strings.HasPrefix(name, settingsFile+".")
+		if !leftover && name != "lost+found" {
+			return fmt.Errorf("%s is not empty; give --vault a new folder", path)
+		}
+	}
+	return err
+}
+
+// Open opens the vault in a folder, and writes nothing.
+func Open(path string) (*Folder, error) {
+	dir, err := disk.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, noVault(path)
+	} else if err != nil {
+		return nil, err
+	}
+	v, err := Read(folderStore{dir})
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	return &Folder{v, dir}, nil
+}
+
+// Close releases the vault.
+func (v *Folder) Close() {
+	v.Vault.Close()
+	v.dir.Close()
+}
+
+// StagingPath returns the folder in which the run that is being written can keep temporary files.
+func (v *Folder) StagingPath() string { return v.dir.Path(stagingDir) }
+
+// LockWriting admits one backfill at a time. The lock ends with its process.
+func (v *Folder) LockWriting() (unlock func(), err error) {
+	return v.lock(writeLock, "another backfill is writing to it; wait for that one to finish")
+}
+
+// LockUpload admits one upload of calls at a time.
+func (v *Folder) LockUpload() (unlock func(), err error) {
+	return v.lock(uploadLock, "another upload is running")
+}
+
+func (v *Folder) lock(name, busy string) (func(), error) {
+	if info, err := v.dir.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file; remove it", v.dir.Path(name))
+	}
+	lock := flock.New(v.dir.Path(name), flock.SetPermissions(0o600))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !locked {
+		return nil, fmt.Errorf("%s: %w: %s", v.Name(), ErrBusy, busy)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// ReadState returns the content of a state file, or the zero T if there is none.
+func ReadState[T any](v *Folder, name string) (state T, err error) {
+	name = path.Join(stateDir, name)
+	text, err := readFile(v.store, name, maxListFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return state, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &state)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w; remove the file, and the upload starts again from the first call", v.dir.Path(name), err)
+	}
+	return state, err
+}
+
+// WriteState durably replaces a state file.
+func WriteState[T any](v *Folder, name string, state T) error {
+	text, err := encode(state)
+	if err != nil {
+		return err
+	}
+	if _, err := v.dir.Lstat(stateDir); err != nil {
+		if err := v.dir.Mkdir(stateDir); err != nil {
+			return err
+		}
+	}
+	return v.dir.Replace(path.Join(stateDir, name), text)
+}
+
+// Sync makes the runs that are visible durable, as a crashed backfill may not
+// have. Call it before registering any of them.
+func (v *Folder) Sync() error {
+	if err := v.dir.Sync("."); err != nil {
+		return err
+	}
+	if err := v.dir.Sync(runsDir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,290 @@
+package reconcile
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"trailctl/ingest"
+	"trailctl/internal/compare"
+	"trailctl/internal/event"
+	"trailctl/internal/match"
+	"trailctl/internal/trail"
+)
+
+// A comparedLog is the suspect log, matched against an audited vault.
+type comparedLog struct {
+	*auditedVault
+	opts     *Options
+	readings readings
+	format1  format1Span
+
+	sources []ingest.Source
+	logs    []*inputLog
+
+	lines        []uint32            // for each registered event in the scope, where its last log has it
+	cut          map[match.ID]bool   // the log has the event with another cut
+	demanded     map[match.ID]bool   // responses outside the scope, in whose place the log has another
+	lackedByCopy map[match.ID]int    // and the log that lacks it
+	forms        map[match.ID][]form // by the registered event that they are of
+
+	leftovers []*leftover
+	partners  map[match.ID]*leftover // by the lacked event that they stand in for
+	repeats   *match.Index           // of the leftovers, so that copies give each once
+	textRoom  int
+
+	outOfScope int64
+}
+
+// An inputLog is one log of the suspect inputs.
+type inputLog struct {
+	*compare.Log
+	source     int
+	leftOver   bool // it has events that the trail lacks
+	hasFormat1 bool
+}
+
+// A leftover is an entry of the log with an event that the trail lacks.
+type leftover struct {
+	entry   compare.Packed
+	matches [2]compare.Match
+	log     int32
+	half    uint8 // the first that is left over
+	paired  bool
+}
+
+// A form is a second version of a registered call, or a registered event with another cut.
+type form struct {
+	compare.Link
+	had bool
+}
+
+// keptTextBytes bounds the memory that the leftovers' text takes.
+const keptTextBytes = 256 << 20
+
+// compareLog reads the inputs, marks the registered events that they have, and pairs what is left on both sides.
+func compareLog(ctx context.Context, a *auditedVault, opts *Options) (*comparedLog, error) {
+	c := &comparedLog{
+		auditedVault: a, opts: opts, readings: readingsOf(a.Runs, opts), format1: format1SpanOf(a.Runs), repeats: match.NewIndex(),
+		cut: map[match.ID]bool{}, demanded: map[match.ID]bool{}, partners: map[match.ID]*leftover{},
+	}
+	if len(opts.Inputs) > 0 {
+		c.lines = make([]uint32, a.index.Len())
+	}
+	if len(opts.Keys) > 0 {
+		c.textRoom = keptTextBytes
+	}
+	reading := compare.Reading{
+		Options: c.readings.main, Remember: true, KeepText: len(opts.Keys) > 0, Opens: c.opens, Offered: c.offered, Settled: c.settled,
+	}
+	for _, in := range opts.Inputs {
+		in.Alternatives = c.readings.alternatives
+		source, err := a.index.Read(ctx, in, reading)
+		if err != nil {
+			return nil, err
+		}
+		c.sources = append(c.sources, source)
+	}
+	c.linkForms()
+	c.compareCopies()
+	return c, c.pair(ctx)
+}
+
+// opens reports whether blocks outside the scope are to be searched for an entry.
+// It may have been registered with another time or server than it is read with now.
+func (c *comparedLog) opens(e *event.Entry) bool {
+	scope := &c.opts.Scope
+	return !scope.isWhole() && c.mayBeInScope(e) && (len(scope.Servers) == 0 || !c.index.Has(e.First().Hash))
+}
+
+func (c *comparedLog) mayBeInScope(e *event.Entry) bool {
+	return e.Request.Exists() && c.opts.Scope.mayHave(e, event.Request) || e.Response.Exists() && c.opts.Scope.mayHave(e, event.Response)
+}
+
+func (c *comparedLog) hasCopies(l *compare.Log) bool { return len(c.opts.Inputs) > 1 || l.OneOfSeveral }
+
+func (c *comparedLog) offered(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
+	var matches [2]compare.Match
+	for half, t := range tickets {
+		if t.Waits() {
+			return true, nil
+		}
+		matches[half].ID = l.Resolve(t)
+	}
+	if half, left := compare.LeftOver(e, matches); left && (matches[1-half].ID != match.None || c.mayBeInScope(e)) {
+		return true, nil
+	}
+	c.note(l, e, matches)
+	return false, nil
+}
+
+// note records where the log has an entry's registered events.
+func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Match) {
+	judged := false
+	for half, m := range matches {
+		if m.ID == match.None {
+			judged = judged || e.Events()[half].Exists() && c.opts.Scope.mayHave(e, half)
+			continue
+		}
+		if judged = judged || c.index.Expected(m.ID); int(m.ID) < len(c.lines) {
+			c.lines[m.ID] = uint32(min(e.Events()[half].Line, math.MaxUint32))
+		}
+		if m.Cut {
+			c.cut[m.ID] = true
+		}
+		if c.hasCopies(l) {
+			l.Sight(m.ID, e.Stream)
+		}
+	}
+	if !judged && e.Kind == event.Call && !c.opts.Scope.isWhole() {
+		c.outOfScope++
+	}
+}
+
+// settled keeps what is left over of a log, unless an earlier log had it too.
+func (c *comparedLog) settled(l *compare.Log) error {
+	log := &inputLog{Log: l, source: len(c.sources), hasFormat1: c.hasFormat1(l)}
+	c.logs = append(c.logs, log)
+	repeats := c.repeats.NewLog(match.Mode{Continues: true})
+	var found []*leftover
+	var tickets []match.Ticket
+	err := l.Waiting(func(e *event.Entry, matches [2]compare.Match) error {
+		c.note(l, e, matches)
+		half, left := compare.LeftOver(e, matches)
+		if !left || e.Skipped || !c.isWanted(e, half, matches[1-half].ID) {
+			return nil
+		}
+		if log.leftOver = true; e.Kind == event.Other && e.Role != event.LoneResponse && c.leavesOut(e, log) {
+			return nil
+		}
+		size := len(e.Request.Raw) + len(e.Response.Raw)
+		withText := size <= c.textRoom
+		if withText {
+			c.textRoom -= size
+		}
+		found = append(found, &leftover{entry: compare.Pack(e, withText), matches: matches, log: int32(len(c.logs) - 1), half: uint8(half)})
+		if c.hasCopies(l) {
+			tickets = append(tickets, repeats.Offer(&event.Entry{Request: *e.Events()[half]})[event.Request])
+		}
+		return nil
+	})
+	repeats.Settle()
+	for i, left := range found {
+		if tickets != nil && repeats.Resolve(tickets[i]) != match.None {
+			continue
+		}
+		if c.leftovers = append(c.leftovers, left); tickets != nil {
+			c.repeats.Add(left.entry.Entry().Events()[left.half], match.Placing{})
+		}
+	}
+	return err
+}
+
+// isWanted reports whether a leftover event is to be judged. The log may lack the
+// response to a request in the scope, if that came after it, but may not have another in its place.
+func (c *comparedLog) isWanted(e *event.Entry, half int, anchor match.ID) bool {
+	if anchor != match.None && c.index.Expected(anchor) {
+		if own := c.partner(anchor); own != match.None {
+			c.demanded[own] = true
+			return true
+		}
+	}
+	return c.opts.Scope.mayHave(e, half)
+}
+
+// leavesOut reports whether an other event that the trail lacks is no finding.
+func (c *comparedLog) leavesOut(e *event.Entry, log *inputLog) bool {
+	return c.opts.CallsOnly || c.format1.skips(e, log)
+}
+
+// linkForms finds, for each registered event, the other forms of it that were registered later.
+func (c *comparedLog) linkForms() {
+	c.forms = map[match.ID][]form{}
+	for _, link := range c.index.Links {
+		original, found := c.index.Find(link.Of)
+		if !found || original.Events[link.Of.Half] == match.None {
+			continue
+		}
+		f := form{link, c.index.Matched(link.ID)}
+		of := original.Events[link.Of.Half]
+		if link.Kind == event.SecondVersion {
+			other := c.index.Partner(link.ID)
+			f.had, of = f.had || other != match.None && c.index.Matched(other), original.First()
+		}
+		c.forms[of] = append(c.forms[of], f)
+	}
+}
+
+func (c *comparedLog) compareCopies() {
+	if len(c.logs) < 2 {
+		return
+	}
+	registered := map[event.Hash]bool{}
+	for _, r := range c.Runs {
+		for _, source := range r.Manifest.Sources {
+			for _, sum := range append(source.Logs, source.SHA256) {
+				registered[sum] = registered[sum] || r.Vouches()
+			}
+		}
+	}
+	copies := make([]compare.Copy, len(c.logs))
+	for i, l := range c.logs {
+		copies[i] = compare.Copy{Log: l.Log, Registered: registered[l.Sum] || registered[c.sources[l.source].SHA256]}
+	}
+	c.lackedByCopy = c.index.LackedByCopies(copies)
+}
+
+// lacks reports whether the log should have a registered event, and some copy of it does not.
+func (c *comparedLog) lacks(id match.ID) bool {
+	if id == match.None || len(c.opts.Inputs) == 0 || !c.index.Expected(id) && !c.demanded[id] {
+		return false
+	}
+	if _, lacked := c.lackedByCopy[id]; c.index.Matched(id) && !lacked {
+		return false
+	}
+	had := func(f form) bool { return f.had }
+	if other := c.index.Partner(id); other != match.None && other < id {
+		return !slices.ContainsFunc(c.forms[id], had) &&
+			!slices.ContainsFunc(c.forms[other], func(f form) bool { return f.had && f.Kind == event.SecondVersion })
+	}
+	return !slices.ContainsFunc(c.forms[id], had)
+}
+
+// isJudged reports whether a row is in the check, as itself or with the call that it is joined to.
+func (c *comparedLog) isJudged(b *compare.Block, row compare.Row) bool {
+	id := row.First()
+	if _, joined := c.joins.other[id]; b.Segment.Kind == event.Other && c.opts.CallsOnly && !joined {
+		return false
+	}
+	return c.index.Expected(id) || c.demanded[id]
+}
+
+// pair decides which leftovers are registered entries with other content.
+func (c *comparedLog) pair(ctx context.Context) error {
+	var unpaired compare.Unpaired
+	for _, left := range c.leftovers {
+		unpaired.Add(c.index, left.entry.Entry(), int(left.half), left.matches, c.covered)
+	}
+	pairs, err := c.index.Pair(ctx, &unpaired, compare.Pairing{
+		Lacked: func(b *compare.Block, row compare.Row) match.ID {
+			if i := slices.IndexFunc(row.Events[:], c.lacks); i >= 0 && c.isJudged(b, row) {
+				return row.Events[i]
+			}
+			return match.None
+		},
+		Partner: c.partner,
+		Read: func(b *compare.Block) ([]trail.Entry, error) {
+			in, err := c.reread(b)
+			if err != nil {
+				return nil, err
+			}
+			return in.Entries, nil
+		},
+	})
+	for i, id := range pairs {
+		if id != match.None {
+			c.partners[id], c.leftovers[i].paired = c.leftovers[i], true
+		}
+	}
+	return err
+}

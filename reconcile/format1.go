@@ -1,0 +1,63 @@
+package reconcile
+
+import (
+	"slices"
+	"time"
+
+	"trailctl/internal/compare"
+	"trailctl/internal/event"
+	"trailctl/reconcile/internal/audit"
+)
+
+// A format1Span is the stretch of a trail that is in format 1, which stored no
+// other events. There one that the trail lacks says nothing, and is skipped.
+type format1Span struct {
+	exists bool
+	calls  event.Span // what its runs cover
+	until  event.Time // when the last of them was made
+
+	continued bool       // a trusted run in format 2 follows
+	later     event.Span // what those cover
+}
+
+func format1SpanOf(runs []*audit.Run) (s format1Span) {
+	for _, r := range runs {
+		switch {
+		case r.Fault != nil || r.Later:
+		case r.Checkpoint.Statement.IsFormat1():
+			s.exists, s.until = true, event.TimeOf(r.Manifest.CreatedAt)
+			s.calls.Join(r.Manifest.Past)
+		case r.Vouches():
+			s.continued = true
+			s.later.Join(r.Covers)
+		}
+	}
+	return s
+}
+
+// holds reports whether an other event of time t may have been read by a run that could not store it.
+func (s format1Span) holds(t event.Time) bool {
+	return s.exists && (!s.continued || s.calls.Holds(t) || t.Valid && t.Millis <= s.until.Millis && !s.later.Surrounds(t))
+}
+
+// skips reports whether format 1 could not see an other event of a log. It did
+// see a lone response, unless that seemed to answer something from before its log.
+func (s format1Span) skips(e *event.Entry, log *inputLog) bool {
+	t := e.First().Time
+	if e.Role == event.LoneResponse && t.Valid && t.UTC().Sub(log.Span().From.UTC()) >= time.Minute {
+		return false
+	}
+	return s.holds(t) || !t.Valid && log.hasFormat1 && e.Role != event.LoneResponse
+}
+
+// hasFormat1 reports whether a log, just settled, has any call of a run in format 1.
+func (c *comparedLog) hasFormat1(l *compare.Log) bool {
+	return c.format1.exists && slices.ContainsFunc(c.index.Blocks, func(b *compare.Block) bool {
+		for id := b.First; id < b.End && b.Run().Checkpoint.Statement.IsFormat1(); id++ {
+			if l.Has(id) {
+				return true
+			}
+		}
+		return false
+	})
+}
