@@ -62,11 +62,11 @@ func (l *lab) outsider(code int, want []checked, flags ...string) {
 	}
 }
 
-// fixtureLab works in a copy of testdata/format-1, and serves its registry.
-func fixtureLab(t *testing.T) (l *lab, url string, receipts []string) {
+// fixtureLab works in a copy of a stored vault's folder, and serves its registry.
+func fixtureLab(t *testing.T, name string) (l *lab, url string, receipts []string) {
 	l = newLab(t)
 	l.dir = l.path("old")
-	l.check(os.CopyFS(l.dir, os.DirFS("testdata/format-1")))
+	l.check(os.CopyFS(l.dir, os.DirFS("testdata/"+name)))
 	file, err := registry.OpenFile(l.path("vault.registry"))
 	l.check(err)
 	server := httptest.NewServer(registry.Handler(file, "", t.Errorf))
@@ -78,7 +78,7 @@ func TestCheckerPassesOnlyWhatWasPinned(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes a few seconds")
 	}
-	l, url, receipts := fixtureLab(t)
+	l, url, receipts := fixtureLab(t, "format-1")
 	const registered = "2027-01-02T15:42:40" // the first checkpoint
 	l.outsider(0, giving("ok", receipts...), "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner, "--trust-before", "2027-01-03T00:00:00Z")
 	l.outsider(0, giving("ok", receipts[0]), "--registry", url, "--trust-before", registered+".001Z")
@@ -104,7 +104,7 @@ func memberText(line, name string) string {
 }
 
 func TestCheckerFailsAlteredReceipts(t *testing.T) {
-	l, url, receipts := fixtureLab(t)
+	l, url, receipts := fixtureLab(t, "format-1")
 	good, other, paired, notUTF8 := receipts[1], receipts[0], receipts[4], receipts[15]
 	changed := func(old, new string) string { return swap(t, good, old, new) }
 	borrowed := func(name, from string) string { return changed(member(good, name), member(from, name)) }
@@ -242,7 +242,7 @@ func TestCheckerAndVerifyAgreeOnLateCalls(t *testing.T) {
 }
 
 func TestSpecificationExamplesAreTrue(t *testing.T) {
-	l, url, receipts := fixtureLab(t)
+	l, url, receipts := fixtureLab(t, "format-2")
 	page := pages(t)[filepath.Join(project, "docs/specification.md")]
 	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(page, -1)
 	hashes := regexp.MustCompile("(?m)^\\| `(\\{.*?)` \\| (?:`(.*)`|the same bytes) \\| `(0x.*)` \\|$").FindAllStringSubmatch(page, -1)
@@ -274,8 +274,11 @@ func TestSpecificationExamplesAreTrue(t *testing.T) {
 	if compact(swap(t, blocks[1][1], "{…}", checkpoint)) != receipts[0] {
 		t.Errorf("the page's receipt is not %s", receipts[0])
 	}
-	docHash, _ := trail.ID(fixtureTrail).Locate(1)
+	id, signer := memberText(checkpoint, "trail"), regexp.MustCompile("This one's is `(0x.*)`").FindStringSubmatch(page)[1]
+	docHash, _ := trail.ID(id).Locate(1)
 	l.says(page, fmt.Sprintf("docHash is `%s`", docHash))
-	l.says(page, "`"+fixtureSigner+"`")
-	l.must(0, "verify", "receipts.jsonl", "--registry", url, "--trail", fixtureTrail, "--signer", fixtureSigner)
+	pinned := []string{"--registry", url, "--trail", id, "--signer", signer, "--trust-before", "2027-01-06T00:00:00Z"}
+	l.must(0, append([]string{"verify", "receipts.jsonl"}, pinned...)...)
+	l.must(0, append([]string{"reconcile", "--vault", "vault", "calls.jsonl"}, pinned...)...)
+	l.must(0, "status", "--vault", "vault", "--key", "holder.key")
 }

@@ -85,7 +85,7 @@ func TestFormat1StillShowsTampering(t *testing.T) {
 		"a manifest moved": {func(l *lab) { l.replace("vault/runs/000001/manifest.json", "{", "{ ") }, "corrupt"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l, url, _ := fixtureLab(t)
+			l, url, _ := fixtureLab(t, "format-1")
 			tt.tamper(l)
 			got := l.must(1, "reconcile", "--vault", "vault", "--registry", url, "--trail", fixtureTrail, "--trust-before", "2027-01-03", "--format", "jsonl", "logs")
 			l.says(got.stdout, `"verdict":"`+tt.verdict+`"`)

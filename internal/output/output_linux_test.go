@@ -46,6 +46,20 @@ func TestForceWritesThroughALink(t *testing.T) {
 	}
 }
 
+// What has no name cannot be left behind by a kill.
+func TestAnUnfinishedOutputHasNoName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	probe, err := unix.Open(".", unix.O_TMPFILE|unix.O_WRONLY, 0o600)
+	if err != nil {
+		t.Skip("this file system has no unnamed files:", err)
+	}
+	must(t, unix.Close(probe))
+	s := open(t, Request{Paths: []string{"a.csv"}})
+	wantFolder(t)
+	must(t, writeAll(s, sampleTable))
+	wantFolder(t, "a.csv")
+}
+
 func TestFullDiskFailsEveryFormat(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, format := range tableFormats {
