@@ -145,6 +145,7 @@ func (p *ParquetWriter) contextOf(e *Event) []byte {
 
 func (p *ParquetWriter) flush() error {
 	_, err := p.w.Write(p.rows)
+	clear(p.rows) // or they would keep their batch in memory
 	if p.rows, p.contexts = p.rows[:0], p.contexts[:0]; err != nil || p.size < groupBytes {
 		return err
 	}

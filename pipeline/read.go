@@ -63,7 +63,7 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input) error {
 	var first *compare.Log
 	alone := r.index.IsEmpty()
 	source, err := r.index.Read(ctx, input, compare.Reading{
-		Options: r.options, Continues: true, KeepText: true, Folder: r.vault.StagingPath(),
+		Options: r.options, Continues: true, KeepText: true, ByStream: !alone, Folder: r.vault.StagingPath(),
 		Offered: func(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
 			if file.count(e); first == nil {
 				first = l

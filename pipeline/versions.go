@@ -16,6 +16,9 @@ type leftOver func(use func(e *event.Entry, half int, matches [2]compare.Match) 
 // findVersions finds the entries that are changed forms of registered calls which
 // the log covers and lacks. It returns, by their number among the waiting, the calls' events.
 func (r *reader) findVersions(ctx context.Context, l *compare.Log, left leftOver) (map[int]trail.Ref, error) {
+	if !l.HasWaiting() {
+		return nil, nil
+	}
 	c := r.coverOf(l)
 	if len(c.lacked) == 0 {
 		return nil, nil
@@ -101,7 +104,7 @@ func (k *likeness) admits(registered, found event.Time, covered event.Span) bool
 }
 
 func (r *reader) coverOf(l *compare.Log) cover {
-	x, whole := r.index, l.Span()
+	x, whole := r.index, l.Span
 	superseded := map[match.ID]bool{} // the log has another form of its call
 	for _, link := range x.Links {
 		if original, found := x.Find(link.Of); found && l.Has(link.ID) {
@@ -119,7 +122,7 @@ func (r *reader) coverOf(l *compare.Log) cover {
 		}
 		sameFile := l.Name != "-" && slices.ContainsFunc(b.Run().Manifest.Sources, func(s trail.Source) bool { return s.Name == l.Name })
 		for row := range x.Rows(b) {
-			span, named := l.Spans[row.Stream]
+			span, named := l.StreamSpan(row.Stream)
 			if !named {
 				span = whole
 			}

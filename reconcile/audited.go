@@ -24,6 +24,7 @@ type auditedVault struct {
 	index   *compare.Index
 	joins   joins
 	faulty  map[*compare.Block][]bool // for each row of a block that is not sound
+	prints  map[*compare.Block]uint64 // of each block that was inspected
 	hosts   map[string]bool           // those of the scope's that have an entry in it
 	covered event.Span
 	lost    []event.Span // where the vault has lost entries that the log may have
@@ -32,7 +33,10 @@ type auditedVault struct {
 // auditVault recomputes the root and the leaf of every entry in the scope, and checks them against their checkpoints.
 func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, opts *Options) (*auditedVault, error) {
 	needs := func(e *trail.Extent, kind event.Kind) bool { return kind == event.SecondVersion || opts.Scope.needs(e) }
-	a := &auditedVault{vault: v, view: view, runs: map[*vault.Run]*audit.Run{}, index: compare.NewIndex(v.Runs), faulty: map[*compare.Block][]bool{}, hosts: map[string]bool{}}
+	a := &auditedVault{
+		vault: v, view: view, runs: map[*vault.Run]*audit.Run{}, index: compare.NewIndex(v.Runs),
+		faulty: map[*compare.Block][]bool{}, prints: map[*compare.Block]uint64{}, hosts: map[string]bool{},
+	}
 	var err error
 	a.Chain, err = audit.CheckChain(ctx, v, view, func(r *vault.Run) bool {
 		return slices.ContainsFunc(r.Segments(), func(s *vault.Segment) bool { return needs(&s.Extent, s.Kind) })
@@ -136,7 +140,7 @@ func (a *auditedVault) add(b *vault.Block, in *audit.Inspection, opts *Options) 
 	if err != nil {
 		return err
 	}
-	if !in.Sound() {
+	if a.prints[block] = in.Print; !in.Sound() {
 		a.faulty[block] = faultyRows(in)
 	}
 	for row := range a.index.Rows(block) {
@@ -165,14 +169,17 @@ func (a *auditedVault) isFaulty(b *compare.Block, row int) bool {
 
 // reread returns a block's rows for a later step, as they were when they were checked.
 func (a *auditedVault) reread(b *compare.Block) (in *audit.Inspection, err error) {
-	faulty, damaged := a.faulty[b]
-	if damaged {
+	before, inspected := a.prints[b]
+	switch in = new(audit.Inspection); {
+	case a.faulty[b] != nil:
 		in, err = audit.Inspect(b.Block)
-	} else {
-		in = &audit.Inspection{}
+	case inspected:
+		in.Entries, err = b.Skim()
+		in.Print = audit.Fingerprint(in.Entries)
+	default:
 		in.Entries, err = b.Read()
 	}
-	if errors.Is(err, vault.ErrDamaged) || err == nil && damaged && !slices.Equal(faulty, faultyRows(in)) {
+	if err != nil && !vault.Unavailable(err) || err == nil && in.Print != before {
 		return nil, fmt.Errorf("%s changed during the check; reconcile a copy that nothing else can write to", b.Segment.Name())
 	}
 	return in, err

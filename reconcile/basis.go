@@ -109,7 +109,7 @@ func stateScope(t *tally, c *comparedLog) {
 	}
 	var logged event.Span
 	for _, l := range c.logs {
-		logged.Join(l.Span())
+		logged.Join(l.Span)
 	}
 	if t.Totals.Missing > 0 && !scope.timed() && !logged.IsZero() && (!logged.Holds(c.covered.From) || !logged.Holds(c.covered.To)) {
 		t.notef("The log runs only from %s to %s. If that is all that was exported, say so with --since and --until.", logged.From, logged.To)

@@ -44,7 +44,7 @@ func (s format1Span) holds(t event.Time) bool {
 // see a lone response, unless that seemed to answer something from before its log.
 func (s format1Span) skips(e *event.Entry, log *inputLog) bool {
 	t := e.First().Time
-	if e.Role == event.LoneResponse && t.Valid && t.UTC().Sub(log.Span().From.UTC()) >= time.Minute {
+	if e.Role == event.LoneResponse && t.Valid && t.UTC().Sub(log.Span.From.UTC()) >= time.Minute {
 		return false
 	}
 	return s.holds(t) || !t.Valid && log.hasFormat1 && e.Role != event.LoneResponse

@@ -87,7 +87,7 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 	case s.fault != "":
 	case kind == event.SecondVersion:
 		original, found := j.index.Find(link.Of)
-		if found && j.index.Expected(original.First()) || !j.opts.Scope.hasLabel(j.index.Time(id), row.Label) {
+		if found && j.index.Expected(original.First()) || !j.opts.Scope.hasLabel(j.index.Time(id), &row.Label) {
 			return s, false
 		}
 		s.secondVersion = true

@@ -85,7 +85,7 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 		return nil, err
 	}
 	findings, events, room := make([]Finding, len(subjects)), b.Events(j.keys), shownBytesPerBlock
-	var changed []trail.Entry // as the log has them
+	changed := make([]trail.Entry, 0, len(subjects)) // as the log has them
 	var changedAt []int
 	for i := range subjects {
 		s, f := &subjects[i], &findings[i]
@@ -152,7 +152,7 @@ func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, r
 	if stored.Kind != event.Other {
 		f.DocHash, f.RegisteredRoot, f.RecomputedRoot = stored.DocHash.String(), stored.Root.String(), stored.Root.String()
 	}
-	j.locate(&f, s, stored)
+	j.locate(&f, s, stored, theirs)
 	if s.fault == "" && (s.presence == changed || theirs != nil && s.presence != cutShort) {
 		var note string
 		f.found, f.Changes, note = changesOf(&stored.Entry.Entry, theirs, differ)
@@ -177,10 +177,10 @@ func isCutOf(theirs, ours *event.Entry, differ [2]bool) bool {
 }
 
 // locate says where the entry is in the suspect log or, if no input has it, where it was backfilled from.
-func (j *judge) locate(f *Finding, s *subject, stored *storedEntry) {
+func (j *judge) locate(f *Finding, s *subject, stored *storedEntry, theirs *event.Entry) {
 	f.SourceFile, f.Line = stored.File, stored.Columns.Line
 	if s.partner != nil {
-		f.SourceFile, f.Line = j.logs[s.partner.log].Name, s.partner.entry.Entry().Events()[s.partner.half].Line
+		f.SourceFile, f.Line = j.logs[s.partner.log].Name, theirs.Events()[s.partner.half].Line
 		return
 	}
 	for _, id := range [...]match.ID{s.Events[event.Response], s.Events[event.Request], s.version} {

@@ -201,7 +201,7 @@ func TestCheckerAndVerifyFailAlteredFields(t *testing.T) {
 		{"1", "unverified", swap(t, good, `"record":`, `"args":"harmless","record":`)},
 		{"1", "unverified", swap(t, good, `"record":`, member(all[1], "docHash")+`,"record":`)},
 		{"1", "modified", swap(t, good, `"record":`, `"events":["{}"],"record":`)},
-		{"1", "corrupt", swap(t, good, member(good, "rest")+",", ``)},
+		{"1", "corrupt", swap(t, good, ","+member(good, "rest"), ``)},
 		{"2", "modified", swap(t, good, `"actor":"agent:1"`, `"actor":"agent:9"`)},
 		{"2", "modified", swap(t, good, `"actor":"agent:1"`, `"actor":null`)},
 		{"2", "modified", swap(t, good, member(good, "subject"), member(few[0], "subject"))},

@@ -26,7 +26,7 @@ var ballast []byte
 func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
-		ballast = make([]byte, 96<<20)
+		ballast = make([]byte, 40<<20)
 	}
 	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -10,14 +10,13 @@ import (
 
 // A sighting is a registered event that a log has, and where that log says that it was logged.
 type sighting struct {
-	id     match.ID
-	stream uint32
+	id    match.ID
+	label uint32
 }
 
 // Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
 func (l *Log) Sight(id match.ID, stream event.Stream) {
-	clone := func(s event.Stream) event.Stream { return cloneLabel(Label{Stream: s}).Stream }
-	l.sightings = append(l.sightings, sighting{id, l.streams.number(stream, clone)})
+	l.sightings = append(l.sightings, sighting{id, l.index.labels.add(&event.Entry{Stream: stream})})
 }
 
 // Sighted reports whether Sight was told of an event. It can be called after LackedByCopies.
@@ -82,7 +81,7 @@ func (c *copies) eachSighting(l *Log, use func(*Block, Row, sighting)) {
 
 func (c *copies) adoptStreams(l *Log) {
 	c.eachSighting(l, func(_ *Block, row Row, s sighting) {
-		if stream := l.streams.all[s.stream]; row.Stream == (event.Stream{}) && stream != row.Stream {
+		if stream := c.labels.at(s.label).Stream; row.Stream == (event.Stream{}) && stream != row.Stream {
 			c.named[s.id] = stream
 		}
 	})

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strings"
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
@@ -32,7 +31,7 @@ type Index struct {
 	Damaged func(*vault.Run, error) error
 
 	byPlace map[place]*Block
-	labels  table[Label]
+	labels  labels
 	unread  unread
 	cuts    cuts
 }
@@ -48,19 +47,6 @@ type place struct {
 	run   int
 	kind  event.Kind
 	first int64
-}
-
-// A Label is what stays in memory of an entry. Many entries share one.
-type Label struct {
-	Server, Method string
-	Stream         event.Stream
-	Untimed        bool // its time is at most a neighbour's
-	ResponseOnly   bool
-}
-
-// LabelOf returns an entry's Label.
-func LabelOf(e *event.Entry) Label {
-	return Label{e.Record.Server, e.Method, e.Stream, !e.Record.Time.Valid, !e.Request.Exists()}
 }
 
 // A Link ties the first event of an entry to the registered event that it is another form of.
@@ -87,7 +73,7 @@ func (x *Index) AddBlock(b *vault.Block, entries []trail.Entry, expected func(ro
 	for row := range entries {
 		e := &entries[row]
 		x.addEntry(e, b.Run().Number, func(half int) bool { return expected != nil && expected(row, half) })
-		block.labels[row] = x.labels.number(LabelOf(&e.Entry), cloneLabel)
+		block.labels[row] = x.labels.add(&e.Entry)
 	}
 	block.End = x.Len()
 	x.Blocks, x.byPlace[placeOf(b)] = append(x.Blocks, block), block
@@ -119,19 +105,11 @@ func (x *Index) addEntry(e *trail.Entry, run int, expected func(half int) bool) 
 	return first
 }
 
-// cloneLabel copies a label's text, or it would keep its whole column in memory.
-func cloneLabel(l Label) Label {
-	for _, name := range []*string{&l.Server, &l.Method, &l.Stream.Host, &l.Stream.Source} {
-		*name = strings.Clone(*name)
-	}
-	return l
-}
-
 // A Row is one entry of a Block.
 type Row struct {
 	Number int
 	Events [2]match.ID // its request and its response; either can be None
-	*Label
+	Label
 }
 
 // First returns the row's first event.
@@ -147,7 +125,7 @@ func (x *Index) Rows(b *Block) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		id := b.First
 		for number, label := range b.labels {
-			row := Row{number, [2]match.ID{id, match.None}, &x.labels.all[label]}
+			row := Row{number, [2]match.ID{id, match.None}, x.labels.at(label)}
 			if x.Partner(id) == id+1 {
 				row.Events[event.Response], id = id+1, id+1
 			} else if row.ResponseOnly {
@@ -182,22 +160,4 @@ func (x *Index) Find(ref trail.Ref) (Row, bool) {
 		}
 	}
 	return Row{}, false
-}
-
-// A table numbers the distinct values that it is given.
-type table[T comparable] struct {
-	all     []T
-	numbers map[T]uint32
-}
-
-func (t *table[T]) number(value T, clone func(T) T) uint32 {
-	n, known := t.numbers[value]
-	if !known {
-		if t.numbers == nil {
-			t.numbers = map[T]uint32{}
-		}
-		n, value = uint32(len(t.all)), clone(value)
-		t.all, t.numbers[value] = append(t.all, value), n
-	}
-	return n
 }

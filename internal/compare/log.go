@@ -21,6 +21,9 @@ type Reading struct {
 	KeepText bool
 	Folder   string
 
+	// ByStream keeps what Log.StreamSpan needs.
+	ByStream bool
+
 	// Opens says whether to open the blocks that an entry could be in. If it is nil, they always are.
 	Opens func(*event.Entry) bool
 
@@ -41,8 +44,9 @@ type Log struct {
 	// Sum is the sum of its events' hashes, which no container, row order or option changes.
 	Sum event.Hash
 
-	// Spans has, for each host and source, the times from its first event to its last.
-	Spans map[event.Stream]event.Span
+	// Span has the times from its first event to its last. StreamSpan gives them for one host and source.
+	Span    event.Span
+	streams map[[2]uint32]event.Span // by the numbers of their names
 
 	index   *Index
 	waiting spool.Spool
@@ -51,7 +55,6 @@ type Log struct {
 	buffer  []byte
 
 	sightings []sighting
-	streams   table[event.Stream]
 }
 
 // A Match says which registered event a log's event is.
@@ -103,7 +106,7 @@ func (x *Index) Read(ctx context.Context, in ingest.Input, r Reading) (ingest.So
 
 func (x *Index) newLog(name string, r *Reading) *Log {
 	return &Log{
-		Log: x.NewLog(r.Mode), Name: strings.ToValidUTF8(name, "\uFFFD"), Spans: map[event.Stream]event.Span{},
+		Log: x.NewLog(r.Mode), Name: strings.ToValidUTF8(name, "\uFFFD"), streams: map[[2]uint32]event.Span{},
 		index: x, waiting: spool.Spool{Folder: r.Folder},
 	}
 }
@@ -118,8 +121,7 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 	for i := range entries {
 		e := &entries[i]
 		opens := r.Opens == nil || r.Opens(e)
-		span := l.Spans[e.Stream]
-		before := span
+		var span event.Span
 		for _, ev := range e.Events() {
 			if !ev.Exists() {
 				continue
@@ -133,8 +135,10 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 				}
 			}
 		}
-		if span != before {
-			l.Spans[e.Stream] = span
+		if l.Span.Join(span); r.ByStream && !span.IsZero() {
+			key := l.streamKey(e.Stream)
+			span.Join(l.streams[key])
+			l.streams[key] = span
 		}
 		tickets := l.Offer(e)
 		if wait, err := r.Offered(l, e, tickets); err != nil {
@@ -179,13 +183,18 @@ func (l *Log) settle() {
 	}
 }
 
-// Span returns the times from the log's first event to its last.
-func (l *Log) Span() (whole event.Span) {
-	for _, span := range l.Spans {
-		whole.Join(span)
-	}
-	return whole
+func (l *Log) streamKey(s event.Stream) [2]uint32 {
+	return [2]uint32{l.index.labels.name(s.Host), l.index.labels.name(s.Source)}
 }
+
+// StreamSpan returns the times from the first event of a host and source to its last, if the log has any.
+func (l *Log) StreamSpan(s event.Stream) (event.Span, bool) {
+	span, found := l.streams[l.streamKey(s)]
+	return span, found
+}
+
+// HasWaiting reports whether any entry waited.
+func (l *Log) HasWaiting() bool { return l.count > 0 }
 
 // Waiting calls use with each entry that waited, in order, and the matches of its
 // events. The entry is use's to keep. It can be called while the log is Settled.

@@ -16,6 +16,7 @@ type unread struct {
 	stretches []stretch
 	from, to  int64 // no stretch touches the times from here to there
 	untimed   bool  // some stretch may have events with no time
+	begun     int   // how many are read ahead
 }
 
 // A stretch is a segment or, once that is open, one of its blocks.
@@ -23,6 +24,29 @@ type stretch struct {
 	*trail.Extent
 	segment *vault.Segment
 	block   *vault.Block
+	ahead   chan blockRead // if its reading has begun
+}
+
+type blockRead struct {
+	entries []trail.Entry
+	err     error
+}
+
+// maxAhead bounds the blocks that are read and not yet called for.
+const maxAhead = 4
+
+// readAhead begins to read the block on another core, and reports whether it did.
+func (x *Index) readAhead(s *stretch) bool {
+	if s.block == nil || s.ahead != nil || x.byPlace[placeOf(s.block)] != nil {
+		return false
+	}
+	block, ahead := s.block, make(chan blockRead, 1)
+	s.ahead = ahead
+	go func() {
+		entries, err := block.Read()
+		ahead <- blockRead{entries, err}
+	}()
+	return true
 }
 
 // reach returns the times that the stretch's events can have in another log.
@@ -109,6 +133,12 @@ func (x *Index) open(wanted func(stretch) bool) error {
 			i++
 			continue
 		}
+		// A log runs forwards or backwards, so the next block that it calls for is a neighbour.
+		for _, next := range [...]int{i - 1, i + 1} {
+			if u.begun < maxAhead && s.block != nil && next >= 0 && next < len(u.stretches) && x.readAhead(&u.stretches[next]) {
+				u.begun++
+			}
+		}
 		inside, err := x.openStretch(s)
 		if u.stretches = slices.Replace(u.stretches, i, i+1, inside...); err != nil {
 			if err := x.Damaged(s.segment.Run, err); err != nil {
@@ -123,16 +153,22 @@ func (x *Index) openStretch(s stretch) (inside []stretch, err error) {
 	if s.block == nil {
 		blocks, err := s.segment.Blocks()
 		for _, b := range blocks {
-			inside = append(inside, stretch{&b.Extent, s.segment, b})
+			inside = append(inside, stretch{Extent: &b.Extent, segment: s.segment, block: b})
 		}
 		return inside, err
+	}
+	var read blockRead
+	if s.ahead != nil {
+		read, x.unread.begun = <-s.ahead, x.unread.begun-1
 	}
 	if x.byPlace[placeOf(s.block)] != nil {
 		return nil, nil
 	}
-	entries, err := s.block.Read()
-	if err == nil {
-		_, err = x.AddBlock(s.block, entries, nil)
+	if s.ahead == nil {
+		read.entries, read.err = s.block.Read()
 	}
-	return nil, err
+	if read.err == nil {
+		_, read.err = x.AddBlock(s.block, read.entries, nil)
+	}
+	return nil, read.err
 }

@@ -65,6 +65,11 @@ func (d *Decoder) Err() error {
 
 // Number reads what AppendNumber wrote.
 func (d *Decoder) Number() int64 {
+	if d.rest != "" && d.rest[0] < 0x80 { // most take one byte
+		n := int64(d.rest[0])
+		d.rest = d.rest[1:]
+		return n>>1 ^ -(n & 1)
+	}
 	n, size := binary.Varint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
 		d.rest, d.failed = "", true
@@ -104,17 +109,15 @@ func (d *Decoder) Time() Time {
 }
 
 // Context reads what AppendContext wrote.
-func (d *Decoder) Context() Context {
+func (d *Decoder) Context() Context { return d.AppendLayers(nil) }
+
+// AppendLayers is Context that adds to dst.
+func (d *Decoder) AppendLayers(dst Context) Context {
 	const maxLayers = 32
-	n := d.Below(maxLayers)
-	if n == 0 {
-		return nil
+	for range d.Below(maxLayers) {
+		dst = append(dst, Layer{Transport: Transport(d.Text()), Host: d.Text(), Source: d.Text(), Time: d.Time(), Clock: d.Time()})
 	}
-	c := make(Context, n)
-	for i := range c {
-		c[i] = Layer{Transport: Transport(d.Text()), Host: d.Text(), Source: d.Text(), Time: d.Time(), Clock: d.Time()}
-	}
-	return c
+	return dst
 }
 
 // Hash reads what AppendHash wrote.

@@ -8,6 +8,7 @@
 package match
 
 import (
+	"slices"
 	"time"
 
 	"trailctl/internal/event"
@@ -36,15 +37,32 @@ func partsOf(l *event.Layer) (parts Parts) {
 	return parts
 }
 
-// Usual holds, for each transport, the parts that some row of an input has.
-type Usual map[event.Transport]Parts
+// Usual holds, for each transport, the parts that some row of an input has. The zero Usual is empty.
+type Usual struct {
+	transports []event.Transport // few, so a search is quicker than a map
+	parts      []Parts
+	ofTimes    Parts
+}
 
 // Add counts one row's context in.
-func (u Usual) Add(c event.Context) {
+func (u *Usual) Add(c event.Context) {
 	for i := range c {
-		u[c[i].Transport] |= partsOf(&c[i])
-		u[event.Innermost] |= partsOf(&c[i]) & (Time | Zone)
+		at, parts := slices.Index(u.transports, c[i].Transport), partsOf(&c[i])
+		if at < 0 {
+			at, u.transports, u.parts = len(u.parts), append(u.transports, c[i].Transport), append(u.parts, 0)
+		}
+		u.parts[at], u.ofTimes = u.parts[at]|parts, u.ofTimes|parts&(Time|Zone)
 	}
+}
+
+func (u *Usual) of(transport event.Transport) Parts {
+	if transport == event.Innermost {
+		return u.ofTimes
+	}
+	if at := slices.Index(u.transports, transport); at >= 0 {
+		return u.parts[at]
+	}
+	return 0
 }
 
 // Compatible reports whether a logged and a registered event, which have the
@@ -58,7 +76,7 @@ func Compatible(logged, registered event.Context, usual Usual) bool {
 		if lacked == Zone && ours.Time == theirs.Time {
 			lacked = 0 // the reading's zone makes up for it
 		}
-		if lacked != 0 && lacked&usual[theirs.Transport] != 0 ||
+		if lacked != 0 && lacked&usual.of(theirs.Transport) != 0 ||
 			shared&Host != 0 && ours.Host != theirs.Host ||
 			shared&Source != 0 && ours.Source != theirs.Source ||
 			shared&Time != 0 && !timesAgree(ours, theirs) {

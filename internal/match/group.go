@@ -20,9 +20,16 @@ type group struct {
 	alone   bool      // the index has no other occurrence with the hash
 
 	owners  map[ID]*waiter
-	byNames [][]ID // the twins, by their route's names
+	byNames []namesakes
 	lanes   map[laneKey]*lane
 	usable  map[usableKey][]view
+}
+
+// Namesakes are the twins whose contexts differ at most in their times.
+type namesakes struct {
+	*route
+	layers event.Context
+	ids    []ID
 }
 
 // A preference picks among events that have the same hash.
@@ -193,8 +200,9 @@ type usableKey struct {
 
 // pins reports whether the times of two routes tell identical events apart.
 func (g *group) pins(logged, registered routeID) bool {
-	ours, theirs := &g.index.routes.all[logged], &g.index.routes.all[registered]
-	_, shared := sharedTime(ours.layers, theirs.layers)
+	ours, theirs := g.index.routes.at(logged), g.index.routes.at(registered)
+	g.logged, g.registered = ours.layers(g.logged), theirs.layers(g.registered)
+	_, shared := sharedTime(g.logged, g.registered)
 	return shared || ours.dated && ours.names == theirs.names
 }
 
@@ -208,17 +216,23 @@ func (g *group) viewsFor(logged routeID, byPartner bool) []view {
 	names := func(id ID) routeID { return x.routeOf(&x.at(id).packed).names }
 	if g.byNames == nil {
 		sorted := slices.SortedStableFunc(slices.Values(g.twins), func(a, b ID) int { return cmp.Compare(names(a), names(b)) })
-		g.byNames = slices.Collect(runs(sorted, func(a, b ID) bool { return names(a) == names(b) }))
+		for ids := range runs(sorted, func(a, b ID) bool { return names(a) == names(b) }) {
+			r := x.routes.at(names(ids[0]))
+			g.byNames = append(g.byNames, namesakes{r, r.layers(nil), ids})
+		}
 	}
-	ours := &x.routes.all[logged]
-	for _, ids := range g.byNames {
-		theirs := &x.routes.all[names(ids[0])]
-		transport, shared := sharedTime(ours.layers, theirs.layers)
-		if !ours.part.fits(theirs.part) || !Compatible(ours.layers, theirs.layers, g.usual) || shared && byPartner {
+	ours := x.routes.at(logged)
+	layers := ours.layers(nil)
+	for _, theirs := range g.byNames {
+		if !ours.part.fits(theirs.part) || !Compatible(layers, theirs.layers, g.usual) {
 			continue
 		}
-		zoneless := shared && (ours.layers.Find(transport).Clock.Valid || theirs.layers.Find(transport).Clock.Valid)
-		views = append(views, view{g.laneOf(laneKey{theirs.names, transport, byPartner}, ids), g.pins(logged, theirs.names), zoneless})
+		transport, shared := sharedTime(layers, theirs.layers)
+		if shared && byPartner {
+			continue
+		}
+		zoneless := shared && (layers.Find(transport).Clock.Valid || theirs.layers.Find(transport).Clock.Valid)
+		views = append(views, view{g.laneOf(laneKey{theirs.names, transport, byPartner}, theirs.ids), g.pins(logged, theirs.names), zoneless})
 	}
 	g.usable[usableKey{logged, byPartner}] = views
 	return views

@@ -69,7 +69,7 @@ type Placing struct {
 
 // Add adds an event's occurrence.
 func (x *Index) Add(e *event.Event, placing Placing) ID {
-	id, h := x.Len(), held{packed: x.pack(e, &x.times)}
+	id, h := x.Len(), held{packed: x.pack(e, fingerprintOf(e.Hash), &x.times)}
 	if placing.Expected {
 		h.state |= expected
 	}
@@ -187,7 +187,7 @@ type list[T any] struct {
 	length int
 }
 
-const pieceLength = 1 << 12
+const pieceLength = 1 << 10
 
 func (l *list[T]) at(i int) *T { return &l.pieces[i/pieceLength][i%pieceLength] }
 

@@ -28,11 +28,10 @@ type Log struct {
 	// Uncompared says that some match lacks context that the trail has for it.
 	Uncompared bool
 
-	index   *Index
-	number  uint32
-	usual   Usual
-	reach   event.Span // of the events' times, by any reading
-	counted []bool     // by route: whether usual has its parts
+	index  *Index
+	number uint32
+	usual  Usual
+	reach  event.Span // of the events' times, by any reading
 
 	waiting list[waiter]
 	times   list[int64]
@@ -70,7 +69,7 @@ func (l *Log) waiter(t Ticket) *waiter { return l.waiting.at(int(Unmatched - 1 -
 // NewLog begins an input.
 func (x *Index) NewLog(mode Mode) *Log {
 	x.logs++
-	return &Log{Mode: mode, index: x, number: x.logs, usual: Usual{}, unsure: map[fingerprint]bool{}}
+	return &Log{Mode: mode, index: x, number: x.logs, unsure: map[fingerprint]bool{}}
 }
 
 // Offer takes an entry's events. An event with one identical occurrence is
@@ -91,14 +90,14 @@ func (l *Log) Offer(e *event.Entry) [2]Ticket {
 }
 
 func (l *Log) offer(e *event.Event) Ticket {
-	x, mark := l.index, l.times.length
-	p := x.pack(e, &l.times)
-	l.note(e, p.route)
-	r, id := x.routeOf(&p), *x.slotOf(p.hash)-1
-	if id == None || l.Continues && !e.Time.Valid && !r.dated && !e.Context.Timed() {
-		l.times.truncate(mark)
+	x, mark, hash := l.index, l.times.length, fingerprintOf(e.Hash)
+	l.note(e)
+	id := *x.slotOf(hash) - 1
+	if id == None || l.Continues && !e.Time.Valid && !e.Dated() && !e.Context.Timed() {
 		return Unmatched
 	}
+	p := x.pack(e, hash, &l.times)
+	r := x.routeOf(&p)
 	if x.at(id).earlier != None {
 		var found bool
 		if id, found = x.byContext[x.contextKey(&p, &l.times)]; !found {
@@ -114,18 +113,12 @@ func (l *Log) offer(e *event.Event) Ticket {
 	return Unmatched - Ticket(l.waiting.length)
 }
 
-func (l *Log) note(e *event.Event, r routeID) {
+func (l *Log) note(e *event.Event) {
 	l.reach.Add(e.Time)
 	for _, reading := range e.Readings {
 		l.reach.Add(reading.Time)
 	}
-	if int(r) >= len(l.counted) {
-		l.counted = append(l.counted, make([]bool, int(r)+1-len(l.counted))...)
-	}
-	if !l.counted[r] {
-		l.counted[r] = true
-		l.usual.Add(l.index.routes.all[r].layers)
-	}
+	l.usual.Add(e.Context)
 }
 
 // Has reports whether the log has an occurrence. It is valid until the next log begins.
@@ -224,7 +217,8 @@ func (l *Log) allows(w *waiter, id ID) bool {
 func (l *Log) assign(w *waiter, id ID, sure bool) {
 	w.match, w.sure = id, sure
 	l.take(id, sure)
-	l.Uncompared = l.Uncompared || lacksPart(l.index.routeOf(&w.packed).layers, l.index.routeOf(&l.index.at(id).packed).layers)
+	l.logged, l.registered = l.index.routeOf(&w.packed).layers(l.logged), l.index.routeOf(&l.index.at(id).packed).layers(l.registered)
+	l.Uncompared = l.Uncompared || lacksPart(l.logged, l.registered)
 }
 
 // excuseFurtherParts passes over the calls that only one side's reading finds in an event that both sides have.

@@ -3,7 +3,6 @@ package match
 import (
 	"encoding/binary"
 	"math"
-	"strings"
 
 	"trailctl/internal/event"
 )
@@ -47,17 +46,24 @@ func timeOf(millis int64) event.Time {
 
 // A route is all of an occurrence but its hash and the values of its times.
 type route struct {
-	layers event.Context // with every time at zero
-	times  int           // how many of them an occurrence keeps in a list
-	part   part
-	origin event.Origin // of the event's time, unless it is dated
-	dated  bool
+	encoded string // its part, and then its context with every time at zero
+	times   uint8  // how many of them an occurrence keeps in a list
+	part    part
+	origin  event.Origin // of the event's time, unless it is dated
+	dated   bool
 
 	// plain says that the context's only time is the event's time, and so needs no room.
 	plain bool
 
-	// names is the route with the same layers and part, which an identical context has too.
-	names routeID
+	// names is the first route with the same layers and part, which an identical context has too.
+	// Those routes form a chain, in which zero is the end.
+	names, next routeID
+}
+
+// layers writes the route's context over dst.
+func (r *route) layers(dst event.Context) event.Context {
+	d := event.NewDecoder(r.encoded[1:])
+	return d.AppendLayers(dst[:0])
 }
 
 type routeID uint32
@@ -85,41 +91,44 @@ func partOf(e *event.Event) part {
 func (p part) fits(other part) bool { return p == other || p == unknownPart || other == unknownPart }
 
 type routes struct {
-	all            []route
-	byKey, byNames map[string]routeID
-	key            []byte
+	all     list[route]
+	byNames map[string]routeID
+
+	layers event.Context // room for of
+	key    []byte
 }
 
-func newRoutes() routes { return routes{byKey: map[string]routeID{}, byNames: map[string]routeID{}} }
+func newRoutes() routes { return routes{byNames: map[string]routeID{}} }
+
+func (r *routes) at(id routeID) *route { return r.all.at(int(id)) }
 
 func (r *routes) of(e *event.Event) routeID {
-	found := route{part: partOf(e), origin: e.TimeOrigin, dated: e.Dated()}
-	key, differ := append(r.key[:0], byte(found.part)), false
-	for i := range e.Context {
-		l := &e.Context[i]
-		key = event.AppendText(event.AppendText(event.AppendText(key, l.Transport), l.Host), l.Source)
-		key = append(key, byte(partsOf(l)), flag(l.Time.Valid))
-		found.times += int(flag(l.Time.Valid) + flag(l.Clock.Valid))
-		differ = differ || l.Clock.Valid || l.Time.Valid && l.Time != e.Time
-	}
-	found.plain = !differ
-	names := len(key)
-	r.key = append(key, byte(found.origin), flag(found.dated), flag(found.plain))
-	id, known := r.byKey[string(r.key)]
-	if known {
-		return id
-	}
-	id = routeID(len(r.all))
-	if found.names, known = r.byNames[string(r.key[:names])]; !known {
-		found.names, r.byNames[string(r.key[:names])] = id, id
-	}
-	for _, l := range e.Context { // copied, or each would keep the text around it in memory
-		l.Transport, l.Host, l.Source = event.Transport(strings.Clone(string(l.Transport))), strings.Clone(l.Host), strings.Clone(l.Source)
+	found := route{part: partOf(e), origin: e.TimeOrigin, dated: e.Dated(), plain: true}
+	r.layers = append(r.layers[:0], e.Context...)
+	for i := range r.layers {
+		l := &r.layers[i]
+		found.times += flag(l.Time.Valid) + flag(l.Clock.Valid)
+		found.plain = found.plain && !l.Clock.Valid && (!l.Time.Valid || l.Time == e.Time)
 		l.Time.Millis, l.Clock.Millis = 0, 0
-		found.layers = append(found.layers, l)
 	}
-	r.byKey[string(r.key)], r.all = id, append(r.all, found)
-	return id
+	r.key = event.AppendContext(append(r.key[:0], byte(found.part)), r.layers)
+	fresh := routeID(r.all.length)
+	id, known := r.byNames[string(r.key)]
+	if !known {
+		found.encoded, found.names = string(r.key), fresh
+		r.byNames[found.encoded] = fresh
+	}
+	for ; known; id = r.at(id).next {
+		other := r.at(id)
+		if other.origin == found.origin && other.dated == found.dated && other.plain == found.plain {
+			return id
+		}
+		if known = other.next != 0; !known {
+			found.encoded, found.names, other.next = other.encoded, other.names, fresh
+		}
+	}
+	r.all.add(found)
+	return fresh
 }
 
 func flag(set bool) byte {
@@ -129,11 +138,11 @@ func flag(set bool) byte {
 	return 0
 }
 
-func (x *Index) routeOf(p *packed) *route { return &x.routes.all[p.route] }
+func (x *Index) routeOf(p *packed) *route { return x.routes.at(p.route) }
 
 // pack packs an event's occurrence, and adds its context's times to a list.
-func (x *Index) pack(e *event.Event, times *list[int64]) packed {
-	p := packed{hash: fingerprintOf(e.Hash), route: x.routes.of(e), timesAt: uint32(times.length), time: momentOf(e.Time)}
+func (x *Index) pack(e *event.Event, hash fingerprint, times *list[int64]) packed {
+	p := packed{hash: hash, route: x.routes.of(e), timesAt: uint32(times.length), time: momentOf(e.Time)}
 	for i := 0; i < len(e.Context) && !x.routeOf(&p).plain; i++ {
 		for _, t := range [...]event.Time{e.Context[i].Time, e.Context[i].Clock} {
 			if t.Valid {
@@ -147,7 +156,7 @@ func (x *Index) pack(e *event.Event, times *list[int64]) packed {
 // unpack writes an occurrence's context over dst.
 func (x *Index) unpack(dst event.Context, p *packed, times *list[int64]) event.Context {
 	r, next := x.routeOf(p), int(p.timesAt)
-	dst = append(dst[:0], r.layers...)
+	dst = r.layers(dst)
 	for i := range dst {
 		for _, t := range [...]*event.Time{&dst[i].Time, &dst[i].Clock} {
 			switch {
@@ -174,7 +183,7 @@ func (x *Index) contextTime(p *packed, times *list[int64], i int) int64 {
 func (x *Index) identical(a *packed, aTimes *list[int64], b *packed, bTimes *list[int64]) bool {
 	r := x.routeOf(a)
 	same := r.names == x.routeOf(b).names
-	for i := 0; same && i < r.times; i++ {
+	for i := 0; same && i < int(r.times); i++ {
 		same = x.contextTime(a, aTimes, i) == x.contextTime(b, bTimes, i)
 	}
 	return same
@@ -186,7 +195,7 @@ func (x *Index) contextKey(p *packed, times *list[int64]) fingerprint {
 	for _, word := range [...]uint32{p.hash[0], p.hash[1], p.hash[2], uint32(r.names)} {
 		key = binary.LittleEndian.AppendUint32(key, word)
 	}
-	for i := range r.times {
+	for i := range int(r.times) {
 		key = binary.LittleEndian.AppendUint64(key, uint64(x.contextTime(p, times, i)))
 	}
 	return fingerprintBytes(key)

@@ -32,9 +32,6 @@ var fieldNames = [FieldCount]string{"ts", "server", "tool", "actor", "outcome", 
 
 func (f Field) String() string { return fieldNames[f] }
 
-// MarshalText returns what String does.
-func (f Field) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
-
 // UnmarshalText reads a field's name.
 func (f *Field) UnmarshalText(text []byte) error {
 	for *f = range FieldCount {
@@ -48,10 +45,7 @@ func (f *Field) UnmarshalText(text []byte) error {
 // A Salt hides one field of one entry.
 type Salt [16]byte
 
-// MarshalText returns 0x and 32 hex digits.
-func (s Salt) MarshalText() ([]byte, error) { return hex.AppendEncode([]byte("0x"), s[:]), nil }
-
-// UnmarshalText reads what MarshalText writes.
+// UnmarshalText reads 0x and 32 hex digits.
 func (s *Salt) UnmarshalText(text []byte) error {
 	decoded, err := hex.DecodeString(strings.TrimPrefix(string(text), "0x"))
 	if err != nil || len(decoded) != len(s) {

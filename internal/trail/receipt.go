@@ -1,6 +1,7 @@
 package trail
 
 import (
+	"encoding/hex"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"unicode/utf8"
@@ -25,10 +26,10 @@ type Receipt struct {
 	Ciphertext []byte         `json:"ciphertext,omitzero"`
 
 	// From format 2 on, each field of the leaf has its digest, and its salt too if it is shown.
-	Subject *string              `json:"subject,omitzero"`
-	Details event.Hash           `json:"details,omitzero"`
-	Salts   map[Field]Salt       `json:"salts,omitempty"`
-	Digests map[Field]event.Hash `json:"digests,omitempty"`
+	Subject *string             `json:"subject,omitzero"`
+	Details event.Hash          `json:"details,omitzero"`
+	Salts   ByField[Salt]       `json:"salts,omitzero"`
+	Digests ByField[event.Hash] `json:"digests,omitzero"`
 
 	Proof  *Proof      `json:"proof,omitzero"`
 	Events []EventText `json:"events,omitzero"` // the request, then the response, of those that the entry has
@@ -37,6 +38,39 @@ type Receipt struct {
 	Sealed []byte `json:"sealedReceipt,omitzero"`
 
 	Others jsontext.Value `json:",embed"` // any members that are none of these
+}
+
+// ByField has a value for each field of a leaf. In JSON it is an object of those that are not zero.
+type ByField[T Salt | event.Hash] [FieldCount]T
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (b *ByField[T]) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	text := append(encoder.AvailableBuffer(), '{')
+	for f, value := range b {
+		if value == *new(T) {
+			continue
+		}
+		if len(text) > 1 {
+			text = append(text, ',')
+		}
+		var bytes [len(event.Hash{})]byte
+		for i := range len(value) {
+			bytes[i] = value[i]
+		}
+		text = append(append(append(text, '"'), fieldNames[f]...), `":"0x`...)
+		text = append(hex.AppendEncode(text, bytes[:len(value)]), '"')
+	}
+	return encoder.WriteValue(append(text, '}'))
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (b *ByField[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var members map[Field]T
+	err := json.UnmarshalDecode(decoder, &members)
+	for f, value := range members {
+		b[f] = value
+	}
+	return err
 }
 
 // A Proof leads from an entry to the checkpoint that vouches for it.

@@ -46,9 +46,15 @@ func (b *Block) Path() []event.Hash {
 }
 
 // Salvage returns the rows that claim a place in the block, in order, with nothing checked.
-func (b *Block) Salvage() ([]trail.Entry, error) {
+func (b *Block) Salvage() ([]trail.Entry, error) { return b.salvage("") }
+
+// Skim is Salvage without the sealed records, which are most of a row.
+func (b *Block) Skim() ([]trail.Entry, error) { return b.salvage("sealed") }
+
+func (b *Block) salvage(without string) ([]trail.Entry, error) {
 	format := b.Run().Format()
-	entries, err := b.Segment.readRows(columnsOf(format, b.Segment.Kind), b.First(), b.First()+b.Entries)
+	columns := slices.DeleteFunc(columnsOf(format, b.Segment.Kind), func(c column) bool { return c.name == without })
+	entries, err := b.Segment.readRows(columns, b.First(), b.First()+b.Entries)
 	if err != nil {
 		return nil, err
 	}
@@ -71,10 +77,11 @@ func (b *Block) DigestHolds(entries []trail.Entry) bool {
 	return !b.Run().Checkpoint.Statement.IsFormat1() || trail.Format1Digest(entries) == b.Digest
 }
 
-// Read returns the block's entries exactly as they were stored, but for their
+// Read returns the block's entries exactly as they were stored, without their
 // sealed records. If the fault is in the vault, the error wraps ErrDamaged.
-func (b *Block) Read() ([]trail.Entry, error) {
-	entries, err := b.Salvage()
+func (b *Block) Read() ([]trail.Entry, error) { return b.checked(b.Skim()) }
+
+func (b *Block) checked(entries []trail.Entry, err error) ([]trail.Entry, error) {
 	if err != nil {
 		return nil, b.Run().Damaged(err)
 	}
@@ -90,9 +97,9 @@ func (b *Block) Read() ([]trail.Entry, error) {
 
 func (b *Block) edited() error { return b.Run().Damaged(fmt.Errorf("%s was edited", b)) }
 
-// ReadSealed is Read that checks the sealed records too.
+// ReadSealed is Read with the sealed records.
 func (b *Block) ReadSealed() ([]trail.Entry, error) {
-	entries, err := b.Read()
+	entries, err := b.checked(b.Salvage())
 	for i := range entries {
 		if e := &entries[i]; e.Kind != event.Other && seal.HashDocument(e.Sealed) != e.DocHash {
 			return nil, b.edited()

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/zstd"
+	"github.com/parquet-go/parquet-go/compress"
 
 	"trailctl/internal/event"
 	"trailctl/internal/trail"
@@ -68,7 +68,12 @@ func columnsOf(format int, kind event.Kind) []column {
 	return slices.DeleteFunc(slices.Clone(columns()), func(c column) bool { return slices.Contains(lacks, c.name) })
 }
 
-var quickZstd = &zstd.Codec{Level: zstd.SpeedFastest}
+// smallZstd shares the packs' encoder. The library's own takes 16 MiB for a window that no page fills.
+type smallZstd struct{ compress.Codec }
+
+func (smallZstd) Encode(dst, src []byte) ([]byte, error) { return trail.Compress(dst[:0], src) }
+
+var quickZstd = smallZstd{&parquet.Zstd}
 
 // label is text with few distinct values.
 func label(name string, field func(*entry) *string) column {

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"hash/maphash"
 	"slices"
 
 	"trailctl/commit"
@@ -18,6 +19,7 @@ type Inspection struct {
 	Faults  []string      // for each entry; empty if it is sound
 	Damage  []string      // what is no one entry's fault
 	Lost    bool          // the block may have had entries that are not among these
+	Print   uint64        // see Fingerprint
 }
 
 // Sound reports whether nothing is wrong.
@@ -62,7 +64,32 @@ func Inspect(b *vault.Block) (*Inspection, error) {
 	} else if in.Sound() && !b.DigestHolds(in.Entries) {
 		in.Damage = append(in.Damage, fmt.Sprintf("the sources, lines or hints in %s were edited", b))
 	}
+	in.Print = Fingerprint(in.Entries)
 	return in, nil
+}
+
+var seed = maphash.MakeSeed()
+
+// Fingerprint stands for rows that were inspected, so that reading them again need not
+// recompute their leaves. Its seed is drawn afresh by each process.
+func Fingerprint(entries []trail.Entry) (sum uint64) {
+	type content struct {
+		before            uint64
+		record            event.Record
+		stream            event.Stream
+		columns           trail.Columns
+		id, file, subject string
+		seq               int64
+		randomness        [commit.RandomnessSize]byte
+		root              commit.Hash
+		docHash           seal.DocHash
+		leaf              event.Hash
+	}
+	for i := range entries {
+		e := &entries[i]
+		sum = maphash.Comparable(seed, content{sum, e.Record, e.Stream, e.Columns, e.ID, e.File, e.Subject, e.Seq, e.Randomness, e.Root, e.DocHash, e.Leaf})
+	}
+	return sum
 }
 
 // restoreLeaves mends the rows if only their roots or leaves were edited.

@@ -6,6 +6,7 @@ import (
 	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"trailctl/commit"
@@ -128,8 +129,10 @@ type Checked struct {
 // Check checks a receipt that has a proof against its checkpoint's statement.
 func (c *Claim) Check(statement *trail.Statement) Checked {
 	var shown Fields
-	for f := range c.Salts {
-		shown |= 1 << f
+	for f, salt := range c.Salts {
+		if salt != (trail.Salt{}) {
+			shown |= 1 << f
+		}
 	}
 	whole := shown.has(trail.FieldRest) || statement.IsFormat1()
 	var result Checked
@@ -148,7 +151,7 @@ func (c *Claim) Check(statement *trail.Statement) Checked {
 	} else {
 		var known bool
 		result.Kind, result.Leaf, known = c.leaf()
-		wellFormed, edited = wellFormed && known, c.edited(&result.Record, root)
+		wellFormed, edited = wellFormed && known, c.edited(&result.Record, root)&shown
 	}
 	switch {
 	case !wellFormed || edited.has(trail.FieldRest) || !statement.Proves(result.Kind, result.Leaf, c.Proof.Index, c.Proof.Path):
@@ -175,26 +178,23 @@ func (c *Claim) RegisteredRoot() commit.Hash {
 
 // leaf returns the leaf of the receipt's kind and digests, if it has them all.
 func (c *Claim) leaf() (kind event.Kind, leaf event.Hash, known bool) {
-	var digests [trail.FieldCount]event.Hash
-	for f, digest := range c.Digests {
-		digests[f] = digest
-	}
+	digests := [trail.FieldCount]event.Hash(c.Digests)
 	for kind = range event.Kind(event.Kinds) {
 		if kind.String() == c.Kind {
-			return kind, trail.LeafOf(kind, &digests), len(c.Digests) == len(digests)
+			return kind, trail.LeafOf(kind, &digests), !slices.Contains(digests[:], event.Hash{})
 		}
 	}
 	return event.Call, leaf, false
 }
 
-// edited returns the fields that are shown and do not give their digests.
+// edited returns the fields whose salts and values do not give their digests.
 func (c *Claim) edited(record *event.Record, root commit.Hash) (fields Fields) {
 	values := trail.Values{Record: record, Root: root, DocHash: c.DocHash, Details: c.Details}
 	if c.Subject != nil {
 		values.Subject = *c.Subject
 	}
 	for f, salt := range c.Salts {
-		if values.Digest(f, salt) != c.Digests[f] {
+		if values.Digest(trail.Field(f), salt) != c.Digests[f] {
 			fields |= 1 << f
 		}
 	}
@@ -208,7 +208,7 @@ func (c *Claim) HasOwnCiphertext() bool {
 
 func (c *Claim) hasUnbound(statement *trail.Statement, whole bool, shown Fields) bool {
 	ofWhole := c.Root != nil || c.Randomness != nil || c.DocHash != seal.DocHash{} || c.Ciphertext != nil || !c.Details.IsZero()
-	ofFormat2 := c.Kind != "" || c.Subject != nil || len(c.Salts)+len(c.Digests) > 0 || !c.Details.IsZero()
+	ofFormat2 := c.Kind != "" || c.Subject != nil || shown != 0 || c.Digests != trail.ByField[event.Hash]{} || !c.Details.IsZero()
 	return len(c.Others) > 0 || c.CID != "" && c.Ciphertext == nil || ofWhole && !whole ||
 		ofFormat2 && statement.IsFormat1() || c.Subject != nil && !shown.has(trail.FieldSubject)
 }

@@ -55,7 +55,7 @@ func of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Recei
 		shown &^= 1 << trail.FieldRest
 	}
 	values, salts := e.Values(), trail.Salts(&e.Randomness)
-	r.Kind, r.Salts, r.Digests = e.Kind.String(), map[trail.Field]trail.Salt{}, map[trail.Field]event.Hash{}
+	r.Kind = e.Kind.String()
 	for f := range trail.FieldCount {
 		if r.Digests[f] = values.Digest(f, salts[f]); shown.has(f) {
 			r.Salts[f] = salts[f]
