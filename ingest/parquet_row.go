@@ -149,7 +149,7 @@ func (m *mapper) savedEvent(saved *savedRow, half int) {
 	it := m.newItem()
 	it.Request = m.event(&e)
 	m.label(it, &e, matches, int(stored.Part), unreadable)
-	it.half.pairs = false
+	it.pairs = false
 	if ev := it.First(); !ev.Time.Valid && near.Valid {
 		ev.Time, ev.TimeOrigin = near, event.FromNeighbour
 	}

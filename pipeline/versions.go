@@ -95,7 +95,7 @@ func (k *likeness) admits(registered, found event.Time, covered event.Span) bool
 	case k.times.From == k.times.To: // a log can be cut between two like calls of one instant
 		return false
 	case registered == found:
-		return inside || 2*k.outsideInPlace > k.outside
+		return inside || k.had >= k.lacked || 2*k.outsideInPlace > k.outside
 	case k.lacked == 1:
 		return true
 	default:

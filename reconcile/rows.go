@@ -89,9 +89,9 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 	var changedAt []int
 	for i := range subjects {
 		s, f := &subjects[i], &findings[i]
-		stored := storedEntry{Entry: in.Entries[s.Row.Number]}
+		stored := storedEntry{Entry: in.Entries[s.Number]}
 		if s.fault != "" {
-			s.fault = in.Faults[s.Row.Number]
+			s.fault = in.Faults[s.Number]
 		} else if s.differs() || s.secondVersion {
 			stored = j.open(events, &stored.Entry)
 		}
@@ -99,7 +99,7 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 		switch {
 		case stored.Kind == event.Other:
 		case s.fault != "":
-			f.RecomputedRoot = in.Roots[s.Row.Number].String()
+			f.RecomputedRoot = in.Roots[s.Number].String()
 		case f.found != nil:
 			changed, changedAt = append(changed, trail.Entry{Record: *f.found, Randomness: stored.Randomness}), append(changedAt, i)
 		}
@@ -118,7 +118,7 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 	lookups.SetLimit(audit.LookupsInFlight)
 	for i, s := range subjects {
 		lookups.Go(func() error {
-			e := &in.Entries[s.Row.Number]
+			e := &in.Entries[s.Number]
 			findings[i].lower(j.view.Ask(ctx, "the call's own document", e.DocHash, e.Root))
 			return ctx.Err()
 		})

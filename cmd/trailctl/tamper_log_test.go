@@ -232,6 +232,17 @@ func TestEventCutBySplunk(t *testing.T) {
 		changed[2] = swap(t, changed[2], "secret", "public")
 		l.must(1, "reconcile", "--vault", "vault", "--trail", l.trail, "--registry", l.registry.URL, l.write("log", changed))
 	})
+	t.Run("in the trail, and then registered whole", func(t *testing.T) {
+		l := newLab(t)
+		l.backfill(cut(l))
+		l.says(l.backfill(whole(l)).stderr, "0 new")
+		l.reconcile(0, nil, cut(l))
+		l.reconcile(0, nil, whole(l))
+		changed := whole(l)
+		changed[2] = swap(t, changed[2], `xx"`, `yy"`)
+		l.says(l.must(1, "reconcile", "--vault", "vault", "--registry", l.registry.URL, l.write("log", changed)).stdout, "1 call was modified")
+		l.must(1, "backfill", "--vault", "vault", "log")
+	})
 	t.Run("in the log", func(t *testing.T) {
 		l := newLab(t)
 		l.backfill(whole(l))

@@ -16,9 +16,14 @@ type cuts struct {
 	lengths []int64                   // of those that are unreadable, in order
 	longer  map[event.Hash][]match.ID // by the hash of what a cut would leave
 	refs    map[match.ID]trail.Ref
+
+	// completed has those whose whole form was registered later. Any other whole form is a changed one.
+	completed map[trail.Ref]bool
 }
 
-func newCuts() cuts { return cuts{longer: map[event.Hash][]match.ID{}, refs: map[match.ID]trail.Ref{}} }
+func newCuts() cuts {
+	return cuts{longer: map[event.Hash][]match.ID{}, refs: map[match.ID]trail.Ref{}, completed: map[trail.Ref]bool{}}
+}
 
 func (c *cuts) add(id match.ID, ref trail.Ref, e *event.Event, cutAt int64) {
 	if e.CutHash != nil {
@@ -38,9 +43,16 @@ func (c *cuts) add(id match.ID, ref trail.Ref, e *event.Event, cutAt int64) {
 // cutForms returns the registered events that begin with e, or that e begins with.
 // Only with anyLength does it look for a cut that is not Splunk's default.
 func (x *Index) cutForms(e *event.Event, anyLength bool) []match.ID {
-	forms := slices.Clone(x.cuts.longer[e.Hash])
+	shorter := x.shorterForms(e, anyLength)
+	if len(x.cuts.completed) > 0 {
+		shorter = slices.DeleteFunc(shorter, func(id match.ID) bool { return x.cuts.completed[x.RefOf(id)] })
+	}
+	return slices.Concat(x.cuts.longer[e.Hash], shorter)
+}
+
+func (x *Index) shorterForms(e *event.Event, anyLength bool) (forms []match.ID) {
 	if e.CutHash != nil {
-		forms = slices.AppendSeq(forms, x.WithHash(*e.CutHash))
+		forms = slices.Collect(x.WithHash(*e.CutHash))
 	}
 	if !anyLength || len(x.cuts.lengths) == 0 || x.cuts.lengths[0] >= int64(len(e.Raw)) {
 		return forms

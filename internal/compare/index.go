@@ -94,7 +94,9 @@ func (x *Index) Adopt(l *Log, e *trail.Entry, run int) {
 func (x *Index) addEntry(e *trail.Entry, run int, expected func(half int) bool) match.ID {
 	first := x.Len()
 	if e.Of != (trail.Ref{}) {
-		x.Links = append(x.Links, Link{first, e.Kind, e.Of})
+		if x.Links = append(x.Links, Link{first, e.Kind, e.Of}); e.Kind == event.Other && e.Request.CutHash != nil {
+			x.cuts.completed[e.Of] = true
+		}
 	}
 	for half, ev := range e.Events() {
 		if ev.Exists() || half == event.Response && x.Len() == first {

@@ -1,13 +1,8 @@
 package match
 
 import (
-	"cmp"
-	"iter"
 	"math"
 	"slices"
-	"sort"
-
-	"trailctl/internal/event"
 )
 
 // A group is the waiting events and the free occurrences of one hash. They are
@@ -20,16 +15,9 @@ type group struct {
 	alone   bool      // the index has no other occurrence with the hash
 
 	owners  map[ID]*waiter
-	byNames []namesakes
-	lanes   map[laneKey]*lane
+	byForm  [][]ID // the twins, by their routes' forms
+	shelves map[shelfKey]map[string]*lane
 	usable  map[usableKey][]view
-}
-
-// Namesakes are the twins whose contexts differ at most in their times.
-type namesakes struct {
-	*route
-	layers event.Context
-	ids    []ID
 }
 
 // A preference picks among events that have the same hash.
@@ -59,7 +47,7 @@ var preferences = func() (all []preference) {
 }()
 
 func (l *Log) settleGroup(waiters []*waiter) {
-	g := &group{Log: l, waiters: waiters, owners: map[ID]*waiter{}, lanes: map[laneKey]*lane{}, usable: map[usableKey][]view{}}
+	g := &group{Log: l, waiters: waiters, owners: map[ID]*waiter{}, shelves: map[shelfKey]map[string]*lane{}, usable: map[usableKey][]view{}}
 	count := 0
 	for id := range l.index.withHash(waiters[0].hash) {
 		if count++; !l.Has(id) {
@@ -111,7 +99,7 @@ func (g *group) choose(w *waiter, p preference, taken cursors) bool {
 		return false
 	}
 	for _, v := range g.viewsFor(w.route, p.byPartner) {
-		if p.identical && v.names != x.routeOf(&w.packed).names {
+		if p.identical && v.logged != v.registered {
 			continue
 		}
 		passed := func(id ID) bool {
@@ -166,153 +154,5 @@ func (g *group) finish() {
 			g.guesses = append(g.guesses, w.match)
 		}
 		g.assign(w, w.match, w.sure)
-	}
-}
-
-// A lane is the twins of one route, sorted so that those which an event can be lie side by side.
-type lane struct {
-	laneKey
-	items []laneItem
-}
-
-type laneKey struct {
-	names     routeID
-	transport event.Transport // whose time both sides have, if any
-	byPartner bool
-}
-
-type laneItem struct {
-	class, time int64
-	id          ID
-}
-
-// A view is a lane as the events of one route see it.
-type view struct {
-	*lane
-	sure     bool
-	zoneless bool
-}
-
-type usableKey struct {
-	route     routeID
-	byPartner bool
-}
-
-// pins reports whether the times of two routes tell identical events apart.
-func (g *group) pins(logged, registered routeID) bool {
-	ours, theirs := g.index.routes.at(logged), g.index.routes.at(registered)
-	g.logged, g.registered = ours.layers(g.logged), theirs.layers(g.registered)
-	_, shared := sharedTime(g.logged, g.registered)
-	return shared || ours.dated && ours.names == theirs.names
-}
-
-// viewsFor returns the lanes in which an event of a route can have a match.
-func (g *group) viewsFor(logged routeID, byPartner bool) []view {
-	x := g.index
-	views, known := g.usable[usableKey{logged, byPartner}]
-	if known {
-		return views
-	}
-	names := func(id ID) routeID { return x.routeOf(&x.at(id).packed).names }
-	if g.byNames == nil {
-		sorted := slices.SortedStableFunc(slices.Values(g.twins), func(a, b ID) int { return cmp.Compare(names(a), names(b)) })
-		for ids := range runs(sorted, func(a, b ID) bool { return names(a) == names(b) }) {
-			r := x.routes.at(names(ids[0]))
-			g.byNames = append(g.byNames, namesakes{r, r.layers(nil), ids})
-		}
-	}
-	ours := x.routes.at(logged)
-	layers := ours.layers(nil)
-	for _, theirs := range g.byNames {
-		if !ours.part.fits(theirs.part) || !Compatible(layers, theirs.layers, g.usual) {
-			continue
-		}
-		transport, shared := sharedTime(layers, theirs.layers)
-		if shared && byPartner {
-			continue
-		}
-		zoneless := shared && (layers.Find(transport).Clock.Valid || theirs.layers.Find(transport).Clock.Valid)
-		views = append(views, view{g.laneOf(laneKey{theirs.names, transport, byPartner}, theirs.ids), g.pins(logged, theirs.names), zoneless})
-	}
-	g.usable[usableKey{logged, byPartner}] = views
-	return views
-}
-
-func (g *group) laneOf(key laneKey, ids []ID) *lane {
-	x, found := g.index, g.lanes[key]
-	if found != nil {
-		return found
-	}
-	found = &lane{key, make([]laneItem, len(ids))}
-	for i, id := range ids {
-		var partner *packed
-		if other := x.Partner(id); other != None {
-			partner = &x.at(other).packed
-		}
-		found.items[i] = g.placeIn(key, &x.at(id).packed, &x.times, partner)
-		found.items[i].id = id
-	}
-	slices.SortStableFunc(found.items, compareItems)
-	g.lanes[key] = found
-	return found
-}
-
-func compareItems(a, b laneItem) int {
-	return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.time, b.time))
-}
-
-// placeIn returns where an event sorts in a lane. Times that can be equal, with
-// or without a zone, differ by whole quarter hours, and so share a class.
-func (g *group) placeIn(key laneKey, p *packed, times *list[int64], partner *packed) laneItem {
-	switch {
-	case key.transport != "":
-		g.registered = g.index.unpack(g.registered, p, times)
-		layer := g.registered.Find(key.transport)
-		millis := cmp.Or(layer.Clock, layer.Time).Millis
-		return laneItem{class: (millis%zoneStep + zoneStep) % zoneStep, time: millis}
-	case key.byPartner && partner != nil:
-		return laneItem{class: 1 + int64(partner.hash[0]), time: p.time.millis()}
-	}
-	return laneItem{time: p.time.millis()}
-}
-
-// cursors remember how far into a window all is passed, so that the next event need not look again.
-type cursors map[cursorKey]int
-
-type cursorKey struct {
-	view
-	start int
-}
-
-// window yields the occurrences of a lane that are near enough to w and not passed.
-// What is passed once must stay so for as long as the cursors are kept.
-func (g *group) window(w *waiter, v view, within int64, c cursors, passed func(ID) bool) iter.Seq[ID] {
-	return func(yield func(ID) bool) {
-		var partner *packed
-		if w.partner.Waits() {
-			partner = &g.waiter(w.partner).packed
-		}
-		at := g.placeIn(v.laneKey, &w.packed, &g.times, partner)
-		from, to := at, at
-		switch {
-		case v.zoneless:
-			from.time, to.time = at.time-ZoneSpread.Milliseconds(), at.time+ZoneSpread.Milliseconds()
-		case v.transport != "":
-		case within == anyTime:
-			from.time, to.time = math.MinInt64, math.MaxInt64
-		default:
-			from.time, to.time = at.time-within, at.time+within
-		}
-		key := cursorKey{v, sort.Search(len(v.items), func(i int) bool { return compareItems(v.items[i], from) >= 0 })}
-		for i := key.start; ; i++ {
-			if i = max(i, key.start+c[key]); i >= len(v.items) || compareItems(v.items[i], to) > 0 {
-				return
-			}
-			if id := v.items[i].id; !passed(id) && !yield(id) {
-				return
-			} else if i == key.start+c[key] && passed(id) {
-				c[key]++
-			}
-		}
 	}
 }

@@ -202,7 +202,7 @@ func (l *Log) allows(w *waiter, id ID) bool {
 	x, h := l.index, l.index.at(id)
 	ours, theirs := x.routeOf(&w.packed), x.routeOf(&h.packed)
 	l.logged, l.registered = x.unpack(l.logged, &w.packed, &l.times), x.unpack(l.registered, &h.packed, &x.times)
-	if !ours.part.fits(theirs.part) || !Compatible(l.logged, l.registered, l.usual) {
+	if !ours.form.part.fits(theirs.form.part) || !Compatible(l.logged, l.registered, l.usual) {
 		return false
 	}
 	if _, shared := sharedTime(l.logged, l.registered); shared || !l.Continues || ours.dated || theirs.dated {
@@ -217,15 +217,14 @@ func (l *Log) allows(w *waiter, id ID) bool {
 func (l *Log) assign(w *waiter, id ID, sure bool) {
 	w.match, w.sure = id, sure
 	l.take(id, sure)
-	l.logged, l.registered = l.index.routeOf(&w.packed).layers(l.logged), l.index.routeOf(&l.index.at(id).packed).layers(l.registered)
-	l.Uncompared = l.Uncompared || lacksPart(l.logged, l.registered)
+	l.Uncompared = l.Uncompared || lacksPart(l.index.routeOf(&w.packed).form.layers, l.index.routeOf(&l.index.at(id).packed).form.layers)
 }
 
 // excuseFurtherParts passes over the calls that only one side's reading finds in an event that both sides have.
 func (l *Log) excuseFurtherParts(contested []*waiter) {
 	x := l.index
 	for waiters := range runs(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
-		if slices.ContainsFunc(waiters, func(w *waiter) bool { return w.match == None && x.routeOf(&w.packed).part == firstPart }) {
+		if slices.ContainsFunc(waiters, func(w *waiter) bool { return w.match == None && x.routeOf(&w.packed).form.part == firstPart }) {
 			continue
 		}
 		for _, w := range waiters {
@@ -260,7 +259,7 @@ func (l *Log) anyWithHash(hash fingerprint) ID {
 
 func (l *Log) hasEveryFirstPart(hash fingerprint) (has bool) {
 	for id := range l.index.withHash(hash) {
-		if l.index.routeOf(&l.index.at(id).packed).part == firstPart {
+		if l.index.routeOf(&l.index.at(id).packed).form.part == firstPart {
 			if has = l.Has(id); !has {
 				break
 			}

@@ -1,6 +1,7 @@
 package match_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -160,13 +161,13 @@ func TestCompatible(t *testing.T) {
 	}
 }
 
-// BenchmarkTwins matches events that all have one hash, so that only their contexts tell them apart.
+// BenchmarkTwins matches events from many hosts that all have one hash, so that only their contexts tell them apart.
 func BenchmarkTwins(b *testing.B) {
 	const twins = 100_000
 	registered, logged := make([]event.Entry, twins), make([]event.Entry, twins)
 	for i := range int64(twins) {
 		twin := func(transport event.Transport, t event.Time) event.Entry {
-			return event.Entry{Request: event.Event{Hash: event.Hash{1}, Time: t, Context: event.Context{{Transport: transport, Time: t}}}}
+			return event.Entry{Request: event.Event{Hash: event.Hash{1}, Time: t, Context: event.Context{{Transport: transport, Host: fmt.Sprint(i % 5000), Time: t}}}}
 		}
 		registered[i], logged[twins-1-i] = twin(event.Splunk, event.At(noon+1000*i)), twin(event.Docker, event.At(noon+1000*i+7))
 	}

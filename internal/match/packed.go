@@ -3,6 +3,7 @@ package match
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"trailctl/internal/event"
 )
@@ -48,7 +49,7 @@ func timeOf(millis int64) event.Time {
 type route struct {
 	encoded string // its part, and then its context with every time at zero
 	times   uint8  // how many of them an occurrence keeps in a list
-	part    part
+	form    *form
 	origin  event.Origin // of the event's time, unless it is dated
 	dated   bool
 
@@ -58,6 +59,13 @@ type route struct {
 	// names is the first route with the same layers and part, which an identical context has too.
 	// Those routes form a chain, in which zero is the end.
 	names, next routeID
+}
+
+// A form is what the routes share that differ only in their hosts and sources. There are few.
+type form struct {
+	number int
+	part   part
+	layers event.Context // with one stand-in for every name
 }
 
 // layers writes the route's context over dst.
@@ -93,17 +101,18 @@ func (p part) fits(other part) bool { return p == other || p == unknownPart || o
 type routes struct {
 	all     list[route]
 	byNames map[string]routeID
+	forms   map[string]*form
 
 	layers event.Context // room for of
 	key    []byte
 }
 
-func newRoutes() routes { return routes{byNames: map[string]routeID{}} }
+func newRoutes() routes { return routes{byNames: map[string]routeID{}, forms: map[string]*form{}} }
 
 func (r *routes) at(id routeID) *route { return r.all.at(int(id)) }
 
 func (r *routes) of(e *event.Event) routeID {
-	found := route{part: partOf(e), origin: e.TimeOrigin, dated: e.Dated(), plain: true}
+	found := route{origin: e.TimeOrigin, dated: e.Dated(), plain: true}
 	r.layers = append(r.layers[:0], e.Context...)
 	for i := range r.layers {
 		l := &r.layers[i]
@@ -111,11 +120,12 @@ func (r *routes) of(e *event.Event) routeID {
 		found.plain = found.plain && !l.Clock.Valid && (!l.Time.Valid || l.Time == e.Time)
 		l.Time.Millis, l.Clock.Millis = 0, 0
 	}
-	r.key = event.AppendContext(append(r.key[:0], byte(found.part)), r.layers)
+	r.key = event.AppendContext(append(r.key[:0], byte(partOf(e))), r.layers)
 	fresh := routeID(r.all.length)
 	id, known := r.byNames[string(r.key)]
 	if !known {
 		found.encoded, found.names = string(r.key), fresh
+		found.form = r.formOf(&found)
 		r.byNames[found.encoded] = fresh
 	}
 	for ; known; id = r.at(id).next {
@@ -124,11 +134,24 @@ func (r *routes) of(e *event.Event) routeID {
 			return id
 		}
 		if known = other.next != 0; !known {
-			found.encoded, found.names, other.next = other.encoded, other.names, fresh
+			found.encoded, found.form, found.names, other.next = other.encoded, other.form, other.names, fresh
 		}
 	}
 	r.all.add(found)
 	return fresh
+}
+
+func (r *routes) formOf(found *route) *form {
+	r.layers = found.layers(r.layers)
+	for i := range r.layers {
+		l := &r.layers[i]
+		l.Host, l.Source = "?"[:min(1, len(l.Host))], "?"[:min(1, len(l.Source))]
+	}
+	r.key = event.AppendContext(append(r.key[:0], found.encoded[0]), r.layers)
+	if r.forms[string(r.key)] == nil {
+		r.forms[string(r.key)] = &form{len(r.forms), part(found.encoded[0]), slices.Clone(r.layers)}
+	}
+	return r.forms[string(r.key)]
 }
 
 func flag(set bool) byte {

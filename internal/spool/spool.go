@@ -9,6 +9,7 @@ import (
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -74,7 +75,7 @@ func (s *Spool) Each(use func(record []byte) error) error {
 	r := bufio.NewReaderSize(from, int(min(s.size+int64(len(s.pending)), 256<<10)))
 	for {
 		size, err := binary.ReadUvarint(r)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		record := make([]byte, min(size, uint64(s.size)+uint64(len(s.pending))))
