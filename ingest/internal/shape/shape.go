@@ -67,7 +67,8 @@ const (
 var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect", "other"}
 
 type shapesFile struct {
-	Shapes []definition `json:"shapes"`
+	Shapes    []definition   `json:"shapes"`
+	Envelopes jsontext.Value `json:"envelopes"` // for package container
 }
 
 // A definition is a shape as a shapes file has it. docs/mapping.md describes it.
