@@ -21,6 +21,7 @@ const (
 type collector struct {
 	in       Input
 	emit     func(Batch) error
+	joiner   joiner
 	pairer   *pairer
 	previews previews
 	lastTime event.Time // of the latest event that had one
@@ -40,11 +41,16 @@ type collector struct {
 	foreign    bool
 }
 
-func newCollector(in Input, emit func(Batch) error) *collector {
-	return &collector{in: in, emit: emit, pairer: newPairer()}
+func newCollector(in Input, emit func(Batch) error, m *mapper) *collector {
+	return &collector{in: in, emit: emit, joiner: joiner{mapper: m, waiting: map[uint64][]item{}}, pairer: newPairer()}
 }
 
 func (c *collector) add(next *chunk) error {
+	c.joiner.join(next)
+	return c.addJoined(next)
+}
+
+func (c *collector) addJoined(next *chunk) error {
 	if next.err != nil {
 		return fmt.Errorf("%s: %w", container.Place(c.in.Name, next.line), next.err)
 	}
@@ -73,7 +79,7 @@ func (c *collector) add(next *chunk) error {
 			c.source.Shapes = append(c.source.Shapes, name)
 		}
 	}
-	if c.in.Progress != nil {
+	if c.in.Progress != nil && next.read > 0 {
 		c.in.Progress(next.read)
 	}
 	return nil
@@ -146,7 +152,12 @@ func (c *collector) count(batch Batch) {
 }
 
 // finish emits what is left. Stored and notes are the splitter's part of the account.
-func (c *collector) finish(stored Source, notes container.Notes) (Source, error) {
+func (c *collector) finish(stored Source, notes container.Notes, growing bool) (Source, error) {
+	if len(c.joiner.waiting) > 0 {
+		if err := c.addJoined(c.joiner.finish(growing)); err != nil {
+			return Source{}, err
+		}
+	}
 	// A few bad times must not stop a file. But calls that are committed with no
 	// time stay so, and so a log whose times are not understood at all is refused.
 	if t := c.times; t.first != "" && (t.good == 0 || t.zoneless >= t.good) {

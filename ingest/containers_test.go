@@ -244,7 +244,7 @@ func TestWhatSplunkSaysOfItsExport(t *testing.T) {
 		"later page":       {`{"init_offset":100,"results":[]}`, 0, "", "starts at row 100"},
 		"default page":     {`{"results":[` + strings.Repeat(`{"tool":"t"},`, 99) + `{"tool":"t"}]}`, 100, "", "exactly 100 rows"},
 		"only previews":    {strings.Replace(row, "false", "true", 1), 1, "1 preview rows and no final rows", ""},
-		"no lastrow":       {strings.Replace(row, "false", `false,"offset":0`, 1), 1, "", "no row is marked lastrow"},
+		"no lastrow":       {strings.Replace(row, "false", `false,"offset":0`, 1), 1, "not marked lastrow", ""},
 		"damaged row":      {lines(row[:60], row), 2, "line 1: a row of the export is damaged", "unreadable"},
 		"XML failure":      {`<results preview='0'/><response><messages><msg type="FATAL">no &amp; never</msg></messages></response>`, 0, "no & never", ""},
 		"cut gzip":         {strings.TrimSuffix(gzipped(lines(row)), "\x00"), 1, "gzip data is cut off", ""},

@@ -21,6 +21,9 @@ type Input struct {
 	// Alternatives are other options to place each event by. An event's first Readings are theirs, in order.
 	Alternatives []Options
 
+	// Formers asks for each event's Formers. Options that drop fields or add envelopes always give them.
+	Formers bool
+
 	// Content, if set, is given the input as it is read, decompressed and in UTF-8.
 	Content io.Writer
 

@@ -42,10 +42,11 @@ func (l *labeller) identify(c *event.Entry, e *container.Entry, found shape.Matc
 	failure := l.place(ev, e, found)
 	r.Time, r.EventHash, c.ID = ev.Time, ev.Hash, clip(found.Text(shape.ID))
 	for _, layer := range ev.Context {
+		// Docker's source is a pipe, and a request and its response can take different ones.
+		if _, borrowed := layer.Transport.Field(); !borrowed && layer.Transport != event.Docker && layer.Transport != event.OTLP {
+			c.Stream.Source = cmp.Or(layer.Source, c.Stream.Source)
+		}
 		c.Stream.Host = cmp.Or(layer.Host, c.Stream.Host)
-	}
-	if splunk := ev.Context.Find(event.Splunk); splunk != nil {
-		c.Stream.Source = splunk.Source
 	}
 	r.Server, c.Origins.Server = l.name(ev, e, found, shape.Server)
 	r.Actor, c.Origins.Actor = l.name(ev, e, found, shape.Actor)

@@ -41,7 +41,9 @@ type chunk struct {
 // An item is what one event is by itself, or one of the calls in it.
 type item struct {
 	event.Entry
-	preview bool
+	preview  bool
+	split    container.Split
+	fragment *container.Fragment
 	half
 }
 
@@ -60,6 +62,8 @@ type mapper struct {
 	out    *chunk
 	send   func(*chunk) error
 	offset int64 // of the piece in hand
+
+	formers []event.Former // of the pieces of the joined line in hand
 }
 
 func newMapper(r *rules, seed maphash.Seed) *mapper {
@@ -68,7 +72,7 @@ func newMapper(r *rules, seed maphash.Seed) *mapper {
 	for _, other := range r.alternatives {
 		m.alternatives = append(m.alternatives, newLabeller(other, names))
 	}
-	m.opener.Visit = m.visit
+	m.opener.Visit, m.opener.Rules = m.visit, r.unwrapping
 	return m
 }
 
@@ -102,6 +106,11 @@ func (m *mapper) visit(e *container.Entry) bool {
 	if len(m.out.items) >= maxChunkEvents { // one piece can hold millions
 		m.flush()
 	}
+	if e.Fragment != nil {
+		it := m.newItem()
+		it.Request, it.split, it.fragment = m.event(e), e.Split, e.Fragment
+		return true
+	}
 	matches, unreadable := m.match(e)
 	if len(matches) == 0 && unreadable == nil && e.Tentative {
 		return false
@@ -109,7 +118,7 @@ func (m *mapper) visit(e *container.Entry) bool {
 	ev := m.event(e)
 	for part := range max(1, len(matches)) {
 		it := m.newItem()
-		it.Request, it.preview = ev, e.Preview
+		it.Request, it.preview, it.split = ev, e.Preview, e.Split
 		if m.label(it, e, matches, part, unreadable); unreadable != nil {
 			break
 		}

@@ -7,7 +7,7 @@ import (
 	"trailctl/internal/event"
 )
 
-// event returns what no option changes: the text, its hash and its context.
+// event returns what no label changes: the text, its hash and its context.
 func (m *mapper) event(e *container.Entry) event.Event {
 	ev := event.Event{Raw: e.Raw, CutHash: event.CutHashOf(e.Raw), Line: e.Line, Offset: m.offset}
 	switch {
@@ -18,7 +18,13 @@ func (m *mapper) event(e *container.Entry) event.Event {
 	default:
 		ev.Hash = m.hasher.Value(e.JSON, e.Raw)
 	}
+	if m.wantsFormers {
+		ev.Formers = m.formersOf(e, ev.Hash)
+	}
 	m.statements = e.Around.AppendStatements(m.statements[:0])
+	if m.host != nil && !slices.ContainsFunc(m.statements, func(s container.Statement) bool { return s.Host != nil }) {
+		m.statements = append(m.statements, container.Statement{Transport: event.Given, Host: m.host})
+	}
 	if len(m.statements) > cap(m.layers)-len(m.layers) {
 		m.layers = make([]event.Layer, 0, 256)
 	}
@@ -33,4 +39,15 @@ func (m *mapper) event(e *container.Entry) event.Event {
 		ev.Context = slices.Clip(m.layers[start:])
 	}
 	return ev
+}
+
+func (m *mapper) formersOf(e *container.Entry, own event.Hash) []event.Former {
+	formers := slices.Clip(m.formers)
+	for _, w := range e.Wrappers {
+		formers = append(formers, event.Former{Hash: m.hasher.Text(w.Text), Layers: len(e.Around[:w.Around].AppendStatements(nil))})
+	}
+	if e.Fragment != nil {
+		formers = append(formers, event.Former{Hash: own, Layers: len(e.Around.AppendStatements(nil))})
+	}
+	return formers
 }

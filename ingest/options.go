@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"trailctl/ingest/internal/container"
 	"trailctl/ingest/internal/shape"
 	"trailctl/internal/instant"
 )
@@ -19,6 +20,7 @@ type Options struct {
 	Map []Choice `json:"map,omitempty"`
 
 	// Set gives the server, actor, tool or outcome of the calls whose events do not state one.
+	// It can also give the host of a raw file, which Over does not carry on.
 	Set []Choice `json:"set,omitempty"`
 
 	// Timezone is the IANA name or the offset of the times that do not settle their own zone.
@@ -26,6 +28,9 @@ type Options struct {
 
 	// Shapes holds the content of each shapes file. Earlier ones are tried first.
 	Shapes []string `json:"shapes,omitempty"`
+
+	// Drop has the paths of fields that a shipper added. They are taken out of each event before it is hashed.
+	Drop []string `json:"drop,omitempty"`
 }
 
 // A Choice gives a path or a value for a field: ts, server, tool, actor, args, argsHash, outcome, id or session.
@@ -34,11 +39,18 @@ type Choice struct {
 	Value string `json:"value"`
 }
 
+const hostField = "host"
+
+func isHost(c Choice) bool { return c.Field == hostField }
+
 // ParseChoice reads FIELD=VALUE.
 func ParseChoice(text string) (Choice, error) {
 	name, value, ok := strings.Cut(text, "=")
 	if !ok || value == "" {
 		return Choice{}, fmt.Errorf("%q needs a field, an equals sign and a value, as in server=name", text)
+	}
+	if strings.EqualFold(name, hostField) {
+		return Choice{hostField, value}, nil
 	}
 	field, err := shape.ParseField(name)
 	return Choice{Field: field.String(), Value: value}, err
@@ -46,7 +58,7 @@ func ParseChoice(text string) (Choice, error) {
 
 // IsZero reports whether o makes no choice.
 func (o Options) IsZero() bool {
-	return len(o.Map)+len(o.Set)+len(o.Shapes) == 0 && o.Timezone == ""
+	return len(o.Map)+len(o.Set)+len(o.Shapes)+len(o.Drop) == 0 && o.Timezone == ""
 }
 
 // Validate reports the first thing in o that Read would refuse.
@@ -61,15 +73,27 @@ func (o Options) Over(earlier Options) Options {
 	whole := func(c Choice) Choice { return c }
 	return Options{
 		Map:      firstOfEach(slices.Concat(o.Map, earlier.Map), whole),
-		Set:      firstOfEach(slices.Concat(o.Set, earlier.Set), func(c Choice) string { return c.Field }),
+		Set:      firstOfEach(slices.Concat(o.Set, slices.DeleteFunc(slices.Clone(earlier.Set), isHost)), func(c Choice) string { return c.Field }),
 		Timezone: cmp.Or(o.Timezone, earlier.Timezone),
 		Shapes:   firstOfEach(slices.Concat(o.Shapes, earlier.Shapes), strings.TrimSpace),
+		Drop:     firstOfEach(slices.Concat(o.Drop, earlier.Drop), strings.TrimSpace),
 	}
 }
 
-// Narrows reports whether o can take for no calls what are calls under the earlier options.
+// Narrows reports whether o can hide what the earlier options show: take calls for no calls, or leave a part of an event out.
 func (o Options) Narrows(earlier Options) bool {
-	return slices.ContainsFunc(o.Shapes, func(file string) bool { return !slices.Contains(earlier.Shapes, file) && shape.Demotes(file) })
+	return slices.ContainsFunc(o.Drop, func(path string) bool { return !slices.Contains(earlier.Drop, path) }) ||
+		slices.ContainsFunc(o.Shapes, func(file string) bool {
+			return !slices.Contains(earlier.Shapes, file) && (shape.Demotes(file) || len(container.Names(file)) > 0)
+		})
+}
+
+// Envelopes names the envelopes that the shapes files add.
+func (o Options) Envelopes() (names []string) {
+	for _, file := range o.Shapes {
+		names = append(names, container.Names(file)...)
+	}
+	return names
 }
 
 // Skips names the shapes that leave events out.
@@ -82,7 +106,9 @@ func (o Options) Skips() (names []string) {
 
 // Equal reports whether two sets of options make the same choices.
 func (o Options) Equal(other Options) bool {
-	return slices.Equal(o.Map, other.Map) && slices.Equal(o.Set, other.Set) && o.Timezone == other.Timezone && slices.Equal(o.Shapes, other.Shapes)
+	o, other = Options{}.Over(o), Options{}.Over(other) // less the hosts
+	return slices.Equal(o.Map, other.Map) && slices.Equal(o.Set, other.Set) && o.Timezone == other.Timezone &&
+		slices.Equal(o.Shapes, other.Shapes) && slices.Equal(o.Drop, other.Drop)
 }
 
 func firstOfEach[T any, K comparable](all []T, key func(T) K) (kept []T) {
@@ -102,15 +128,23 @@ type rules struct {
 	zone      *time.Location
 	remapped  bool // they differ from those that a Parquet input was written with
 
+	unwrapping   *container.Rules
+	host         []byte
+	wantsFormers bool
+
 	alternatives []*rules
 }
 
-// compileWith compiles o and its alternatives.
-func (o Options) compileWith(alternatives []Options) (*rules, error) {
+// compileFor compiles o, and an input's alternatives.
+func (o Options) compileFor(in Input) (*rules, error) {
 	r, err := o.compile()
-	for i := 0; err == nil && i < len(alternatives); i++ {
+	if err != nil {
+		return nil, err
+	}
+	r.wantsFormers = in.Formers || len(o.Drop)+len(o.Envelopes()) > 0
+	for i := 0; err == nil && i < len(in.Alternatives); i++ {
 		var other *rules
-		other, err = alternatives[i].compile()
+		other, err = in.Alternatives[i].compile()
 		r.alternatives = append(r.alternatives, other)
 	}
 	return r, err
@@ -124,6 +158,10 @@ func (o Options) compile() (r *rules, err error) {
 		}
 	}
 	for _, choice := range slices.Backward(o.Set) {
+		if isHost(choice) {
+			r.host = []byte(choice.Value)
+			continue
+		}
 		field, err := shape.ParseField(choice.Field)
 		if err == nil {
 			err = shape.CheckConstant(field, choice.Value)
@@ -140,6 +178,8 @@ func (o Options) compile() (r *rules, err error) {
 		}
 		mappings[i].Path = choice.Value
 	}
-	r.shapes, err = shape.Compile(o.Shapes, mappings)
+	if r.shapes, err = shape.Compile(o.Shapes, mappings); err == nil {
+		r.unwrapping, err = container.Compile(o.Shapes, o.Drop)
+	}
 	return r, err
 }

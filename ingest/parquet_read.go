@@ -123,7 +123,7 @@ func (r *reading) parquetHeader(file *safeparquet.File) (header parquetHeader, e
 	for _, reason := range header.Incomplete[:min(len(header.Incomplete), 20)] {
 		r.notes.Incomplete.Addf(0, "it was made from an input that was not whole: %s", clip(reason))
 	}
-	if r.rules, err = r.opts.Over(header.Options).compileWith(r.in.Alternatives); err != nil {
+	if r.rules, err = r.opts.Over(header.Options).compileFor(r.in); err != nil {
 		return header, err
 	}
 	r.rules.remapped = !r.opts.IsZero() || header.Version < parquetVersion

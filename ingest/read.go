@@ -23,6 +23,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -48,7 +49,7 @@ type Batch struct {
 // After an error, discard what was emitted. When ctx is cancelled Read returns
 // at once, and leaves behind any read of the input that is blocked.
 func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (Source, error) {
-	rules, err := opts.compileWith(in.Alternatives)
+	rules, err := opts.compileFor(in)
 	if err != nil {
 		return Source{}, err
 	}
@@ -68,7 +69,7 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 		close(r.todo)
 		close(r.ordered)
 	}()
-	c := newCollector(in, emit)
+	c := newCollector(in, emit, newMapper(rules, r.seed))
 	err = parallel.Drain(ctx, r.ordered, func(j *job) error {
 		defer r.room.Release(j.weight)
 		return parallel.Drain(ctx, j.chunks, c.add)
@@ -79,7 +80,7 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 	if r.err != nil {
 		return Source{}, r.err
 	}
-	return c.finish(r.source, r.notes)
+	return c.finish(r.source, r.notes, r.growing)
 }
 
 // maxInFlight bounds the bytes that have been split off and not yet emitted.
@@ -101,6 +102,8 @@ type reading struct {
 	source Source
 	notes  container.Notes
 	err    error
+
+	growing bool
 }
 
 type job struct {
@@ -162,6 +165,7 @@ func (r *reading) split() error {
 // splitStream returns the line at which it stopped.
 func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	file := atRest(stored)
+	recent := changedLately(stored)
 	meter := newMeter(r.ctx, stored)
 	content, err := openContent(meter)
 	if err != nil {
@@ -175,7 +179,8 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	if content.startsWith("PAR1") {
 		return 0, r.parquet(content, text, file)
 	}
-	summary, err := container.Split(text, r.rules.shapes.IsField, func(pieces []container.Piece) error {
+	r.growing = recent && !slices.Contains(content.encoding, "gzip") && !slices.Contains(content.encoding, "zstd")
+	summary, err := container.SplitStream(text, r.growing, r.rules.shapes.IsField, func(pieces []container.Piece) error {
 		size := 0
 		for _, p := range pieces {
 			size += len(p.Text)
@@ -202,6 +207,16 @@ func (r *reading) account(c *content) error {
 		r.source.Format += ", " + encoding
 	}
 	return nil
+}
+
+// changedLately reports whether r is a file that its writer may still be adding to.
+func changedLately(r io.Reader) bool {
+	file, ok := r.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) < 5*time.Minute
 }
 
 // atRest returns what is left of r to be read at any offset, or nil unless r is a regular file.

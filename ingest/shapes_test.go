@@ -47,7 +47,7 @@ var shapeCases = map[string]struct {
 		"2026-08-26 12:00:00 +0000 INFO server=s tool=t user=\"a b\" status=ok",
 		"<14>1 "+noon+" gw app - - - "+`{"tool":"t","args":{"q":1}}`,
 		"GET /?tool=t",
-	), []string{"s|t|a b|ok", "|t||unknown"}, 1, 1},
+	), []string{"s|t|a b|ok", "app|t||unknown"}, 1, 1},
 
 	"tool as method": {lines(
 		`{"jsonrpc":"2.0","id":1,"method":"read_file","params":{"q":1},"timestamp":"`+noon+`","direction":"inbound","source":"s"}`,

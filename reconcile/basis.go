@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"trailctl/internal/event"
@@ -61,7 +62,13 @@ func stateInputs(t *tally, c *comparedLog) {
 	}
 	t.Subject, t.CallsOnly, t.SkipShapes, t.OutOfScope = Log, c.opts.CallsOnly, c.readings.main.Skips(), c.outOfScope
 	for _, number := range c.readings.demotedBy {
-		t.doubtf("Run %d brought shapes that skip events, which could hide inserted calls. If they are yours, give the same --shapes, or --trust-before.", number)
+		t.doubtf("Run %d brought shapes or a --drop that leave something out, which could hide tampering. If they are yours, give them again, or --trust-before.", number)
+	}
+	if t.Drop = c.readings.main.Drop; len(t.Drop) > 0 {
+		t.notef("These fields were dropped from each event, and nothing protects them: %s.", strings.Join(t.Drop, ", "))
+	}
+	if names := c.readings.main.Envelopes(); len(names) > 0 {
+		t.notef("These envelopes of your own were unwrapped: %s.", strings.Join(names, ", "))
 	}
 	for i, source := range c.sources {
 		logHas := func(test func(*inputLog) bool) bool {

@@ -17,7 +17,7 @@ type readings struct {
 	// covers has what the trusted runs cover that were made with main, and then with each alternative.
 	covers []event.Span
 
-	// demotedBy lists the runs after the first that brought shapes which take calls for no calls.
+	// demotedBy lists the runs after the first that brought shapes which can hide something, or a --drop.
 	demotedBy []int
 }
 
@@ -33,6 +33,7 @@ func readingsOf(runs []*audit.Run, opts *Options) readings {
 	}
 	if len(trusted) == 0 && len(runs) > 0 && runs[0].Manifest.Reading.Validate() == nil {
 		stored = runs[0].Manifest.Reading
+		stored.Drop = nil
 		stored.Shapes = slices.DeleteFunc(slices.Clone(stored.Shapes), func(file string) bool {
 			return ingest.Options{Shapes: []string{file}}.Narrows(ingest.Options{})
 		})

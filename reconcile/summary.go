@@ -69,6 +69,7 @@ type Summary struct {
 	Others     Totals   `json:"other_events"`
 	CallsOnly  bool     `json:"calls_only"`
 	SkipShapes []string `json:"skip_shapes"`
+	Drop       []string `json:"dropped_fields"`
 	Skipped    int64    `json:"skipped_events"`     // by those shapes, so nothing protects them
 	OutOfScope int64    `json:"calls_out_of_scope"` // in the log, and not judged
 }

@@ -14,14 +14,15 @@ import (
 func readingFlags() []cli.Flag {
 	return []cli.Flag{
 		listFlag("map", "find ts, server, tool, actor, args, argsHash, outcome or id at a dotted path: `FIELD=PATH`"),
-		listFlag("set", "give server, actor, tool or outcome a value where the event has none: `FIELD=VALUE`"),
+		listFlag("set", "give server, actor, tool or outcome a value where the event has none, or a raw file its host: `FIELD=VALUE`"),
 		&cli.StringFlag{Name: "timezone", Usage: "the `ZONE` of times that do not settle their own, such as Europe/Berlin or +05:30"},
 		listFlag("shapes", "take a selector and a mapping for each kind of event from the JSON `FILE`"),
+		listFlag("drop", "take the field at `PATH`, which a shipper added, out of each event before it is hashed"),
 	}
 }
 
 func readingOptions(c *cli.Context) (opts ingest.Options, err error) {
-	opts.Timezone = c.String("timezone")
+	opts.Timezone, opts.Drop = c.String("timezone"), c.StringSlice("drop")
 	if opts.Map, err = choices(c, "map"); err != nil {
 		return opts, err
 	}

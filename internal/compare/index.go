@@ -34,6 +34,8 @@ type Index struct {
 	labels  labels
 	unread  unread
 	cuts    cuts
+
+	hasFormat1 bool // which unwrapped less, so its events are now found among their Formers
 }
 
 // A Block is a block of the vault in an Index.
@@ -60,7 +62,8 @@ type Link struct {
 func NewIndex(runs []*vault.Run) *Index {
 	return &Index{
 		Index: match.NewIndex(), byPlace: map[place]*Block{}, unread: unreadOf(runs), cuts: newCuts(),
-		Damaged: (*vault.Run).Damaged,
+		Damaged:    (*vault.Run).Damaged,
+		hasFormat1: slices.ContainsFunc(runs, func(r *vault.Run) bool { return r.Checkpoint.Statement.IsFormat1() }),
 	}
 }
 

@@ -74,6 +74,7 @@ type cut struct {
 
 // Read matches one input against the Index.
 func (x *Index) Read(ctx context.Context, in ingest.Input, r Reading) (ingest.Source, error) {
+	in.Formers = x.hasFormat1
 	var log *Log
 	var file string
 	settle := func() error {
@@ -140,7 +141,7 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 			span.Join(l.streams[key])
 			l.streams[key] = span
 		}
-		tickets := l.Offer(e)
+		tickets := l.offerAsRegistered(e)
 		if wait, err := r.Offered(l, e, tickets); err != nil {
 			return err
 		} else if !wait {
@@ -151,6 +152,29 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 		}
 	}
 	return nil
+}
+
+// offerAsRegistered offers each event as itself or, if the trail lacks that, as the texts around it that the trail has.
+func (l *Log) offerAsRegistered(e *event.Entry) [2]match.Ticket {
+	if len(e.Request.Formers)+len(e.Response.Formers) == 0 {
+		return l.Offer(e)
+	}
+	offered := *e
+	for half, ev := range e.Events() {
+		found := l.index.Has(ev.Hash)
+		for _, former := range ev.Formers {
+			as := *ev
+			as.Hash, as.Context = former.Hash, ev.Context[:min(former.Layers, len(ev.Context))]
+			switch {
+			case l.index.Has(ev.Hash) || !l.index.Has(as.Hash):
+			case found: // a further piece of a split line
+				l.Offer(&event.Entry{Request: as})
+			default:
+				*offered.Events()[half], found = as, true
+			}
+		}
+	}
+	return l.Offer(&offered)
 }
 
 func addHash(sum, hash *event.Hash) {

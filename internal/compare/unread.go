@@ -81,6 +81,9 @@ func (x *Index) openFor(e *event.Event) error {
 		untimed = untimed || !e.Readings[i].Time.Valid
 		err = x.openAround(e, e.Readings[i].Time, e.Readings[i].TimeOrigin)
 	}
+	for i := 0; err == nil && len(e.Formers) > 0 && i < len(e.Context); i++ {
+		err = x.openAround(e, e.Context[i].Time, event.FromContainer)
+	}
 	if err == nil && untimed && x.unread.untimed && e.Dated() { // an earlier reading may have missed its time
 		x.unread.untimed = false
 		return x.open(func(s stretch) bool { return s.Untimed })

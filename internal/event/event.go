@@ -27,8 +27,17 @@ type Event struct {
 	Line   int64 // where its entry starts in the input, from 1
 	Offset int64 // the same in bytes, once decompressed and in UTF-8
 
+	// Formers has what the event is to a reading that unwraps or drops less, if that was asked for.
+	Formers []Former
+
 	// Readings has what each other set of reading options makes of the event.
 	Readings []Reading
+}
+
+// A Former is a text that an event was taken out of. A trail may have registered that in its place.
+type Former struct {
+	Hash   Hash
+	Layers int // how many of the event's layers it has
 }
 
 // UnknownPart is the Part of an event that was stored without one.
@@ -94,6 +103,9 @@ const (
 	Splunk Transport = "splunk"
 	Docker Transport = "docker"
 	OTLP   Transport = "otlp"
+
+	// Given is the layer in which the user names the host of a raw file.
+	Given Transport = "given"
 
 	// Innermost stands for whichever transport gives a time last, where its name was not stored.
 	Innermost Transport = "innermost"

@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 
 	"trailctl/internal/jsontree"
 )
@@ -113,6 +114,15 @@ func entryEnd(b []byte, indent int, atEnd bool) (int, ending) {
 		}
 	}
 	if i := bytes.IndexByte(b[end:], '\n'); i >= 0 {
+		// Indented JSON after a prefix goes on for more lines.
+		if line := trimEnding(b[:end+i]); end == 0 && len(line) > 1 && (line[len(line)-1] == '{' || line[len(line)-1] == '[') {
+			switch n, how := indentedEnd(b[len(line)-1:], atEnd); how {
+			case closed:
+				return len(line) - 1 + n, closed
+			case open:
+				return len(b), open
+			}
+		}
 		return end + i, closed
 	}
 	if !atEnd {
@@ -125,6 +135,53 @@ func entryEnd(b []byte, indent int, atEnd bool) (int, ending) {
 		}
 	}
 	return len(b), closed
+}
+
+// indentedEnd finds the end of the line on which the JSON at the start of b closes. Until
+// then each line must be indented, so other text that ends with a bracket swallows nothing.
+func indentedEnd(b []byte, atEnd bool) (int, ending) {
+	for at := 0; ; {
+		i := bytes.IndexByte(b[at:], '\n')
+		if at += i + 1; i < 0 || at == len(b) {
+			if atEnd {
+				return 0, torn
+			}
+			return 0, open
+		}
+		if b[at] == ' ' || b[at] == '\t' {
+			continue
+		}
+		line, _, ended := bytes.Cut(b[at:], []byte("\n"))
+		switch {
+		case b[at] != '}' && b[at] != ']' || !jsontext.Value(b[:at+1]).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)):
+			return 0, torn
+		case !ended && !atEnd:
+			return 0, open
+		}
+		return at + len(line), closed
+	}
+}
+
+// lostBlock is what a power cut leaves in the middle of a line. Text has no such run of its own.
+const lostBlock = "\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// skipGap returns the length of the spaces and NULs that start b. Copytruncate leaves those.
+func skipGap(b []byte) int {
+	n := jsontree.SkipSpace(b, 0)
+	if n < len(b) && b[n] == 0 {
+		return len(b) - len(bytes.TrimLeft(b, "\x00 \t\r\n"))
+	}
+	return n
+}
+
+// afterJSON returns what follows the JSON in a line of text, or false if it has none that closes.
+func afterJSON(line []byte) (string, bool) {
+	start := bytes.Index(line, []byte(`{"`))
+	if start < 0 {
+		return "", false
+	}
+	n, how := valueEnd(line[start:], 0, true)
+	return string(line[start+n:]), how == closed
 }
 
 // startsObject reports whether b looks like a JSON object. What Node and Python

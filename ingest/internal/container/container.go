@@ -1,12 +1,12 @@
 // Package container takes events out of the files that hold them. It knows
 // nothing of tool calls.
 //
-// The work has two halves, so that the costly one can run on every core. Split
+// The work has two halves, so that the costly one can run on every core. SplitStream
 // cuts a stream into pieces, looking at as few bytes as it can. An Opener parses
 // a piece and unwraps the entries in it.
 //
-// To add a JSON wrapper, write a method that recognises it and list it in
-// Opener.unwrap. A container that is not JSON also needs a case in Split.
+// To add a transport, describe its envelope in envelopes.json. Splunk's exports
+// and OTLP are code, since a row of theirs can itself be the event.
 package container
 
 import (
@@ -31,6 +31,7 @@ type Piece struct {
 	Text   []byte
 	Line   int64 // from 1
 	Offset int64
+	nuls   int    // that stand right before it
 	table  *table // nil unless Text is a row
 }
 
@@ -64,12 +65,25 @@ type Entry struct {
 	// Around holds the fields of the containers, innermost last.
 	Around Fields
 
+	// Wrappers has the texts that the event was taken out of, outermost first, but for Splunk's and OTLP's.
+	Wrappers []Wrapper
+
+	// Split is set if the event came whole from a transport that splits lines. Fragment is set if this is no event yet.
+	Split    Split
+	Fragment *Fragment
+
 	// Preview says that the container marks the row as an interim result.
 	Preview bool
 
 	// Tentative says that the container has more to offer. If the visitor finds
 	// no call in this entry and says so, it gets the whole row in its place.
 	Tentative bool
+}
+
+// A Wrapper is a text around an event, and how many of the event's fields are from further out.
+type Wrapper struct {
+	Text   []byte
+	Around int
 }
 
 // Notes are what the containers say of themselves.
@@ -97,7 +111,7 @@ func (n *Notes) Add(later Notes) {
 	n.Rows += later.Rows
 	n.Incomplete.Join(later.Incomplete)
 	n.Warnings.Join(later.Warnings)
-	n.numbered, n.ended = n.numbered || later.numbered, n.ended || later.ended
+	n.numbered, n.ended = n.numbered || later.numbered, n.ended && !later.numbered || later.ended
 	n.warned, n.answered = n.warned || later.warned, n.answered || later.answered
 }
 
@@ -110,7 +124,7 @@ func (n *Notes) Close() {
 		n.Incomplete.Addf(0, "Splunk sent a warning and no results; correct the request and export again")
 	}
 	if n.numbered && !n.ended {
-		n.Warnings.Addf(0, "no row is marked lastrow, so the download may have been cut short")
+		n.Incomplete.Addf(0, "its last row is not marked lastrow, so the download was cut short; export it again")
 	}
 }
 

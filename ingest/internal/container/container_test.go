@@ -9,8 +9,9 @@ import (
 )
 
 func events(t *testing.T, text []byte) (all []string, whole bool) {
-	opener := Opener{Visit: func(e *Entry) bool {
-		if len(e.Raw) == 0 {
+	rules, _ := Compile(nil, nil)
+	opener := Opener{Rules: rules, Visit: func(e *Entry) bool {
+		if len(e.Raw) == 0 && e.Fragment == nil {
 			t.Fatal("an event is empty")
 		}
 		if !e.Tentative {
@@ -18,7 +19,7 @@ func events(t *testing.T, text []byte) (all []string, whole bool) {
 		}
 		return false
 	}}
-	summary, err := Split(bytes.NewReader(text), func(name string) bool { return name == "tool" }, func(pieces []Piece) error {
+	summary, err := SplitStream(bytes.NewReader(text), false, func(name string) bool { return name == "tool" }, func(pieces []Piece) error {
 		for _, p := range pieces {
 			opener.Open(p)
 		}

@@ -147,7 +147,7 @@ func (s *splitter) csv(t *table) {
 			}
 		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 {
 			return
-		} else if !ended && !t.isWhole(s.rest()) {
+		} else if !ended && (!t.isWhole(s.rest()) || s.growing && !bytes.HasSuffix(s.rest(), []byte(`"`))) {
 			s.cutOff(halfWritten)
 			return
 		}

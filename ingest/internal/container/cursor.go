@@ -25,6 +25,7 @@ type cursor struct {
 	offset int64 // of buf[0]
 	line   int64 // of buf[pos]
 	pieces []Piece
+	nuls   int // right before pos
 
 	digest hash.Hash // of all before buf
 	whole  int64     // where the last whole entry ends
@@ -87,7 +88,7 @@ func (c *cursor) find(from int, sep string) (int, bool) {
 
 func (c *cursor) skip(n int) {
 	c.line += int64(bytes.Count(c.buf[c.pos:c.pos+n], []byte("\n")))
-	c.pos += n
+	c.pos, c.nuls = c.pos+n, 0
 }
 
 // take makes a piece of the next n bytes.
@@ -106,7 +107,7 @@ func (c *cursor) take(n int, t *table) {
 }
 
 func (c *cursor) add(text []byte, t *table) {
-	c.pieces = append(c.pieces, Piece{Text: text, Line: c.line, Offset: c.offset + int64(c.pos), table: t})
+	c.pieces = append(c.pieces, Piece{Text: text, Line: c.line, Offset: c.offset + int64(c.pos), nuls: c.nuls, table: t})
 	if len(c.pieces) == maxPieces {
 		c.flush()
 	}

@@ -11,12 +11,13 @@ import (
 )
 
 // maxWrappers is how many containers deep an event may lie. Deeper ones are events themselves.
-const maxWrappers = 4
+const maxWrappers = 8
 
 var errHeadless = errors.New("the start of its JSON is missing")
 
 // An Opener unwraps pieces. It serves one goroutine.
 type Opener struct {
+	Rules *Rules
 	// Visit gets each event. Its result matters only for a Tentative entry, which it declines with false.
 	Visit func(*Entry) bool
 	Notes Notes
@@ -28,14 +29,24 @@ type Opener struct {
 	depth   int
 	preview bool                           // the row in hand is marked as one
 	visited int                            // events so far
-	trees   [maxWrappers + 2]jsontree.Tree // one for each depth
+	trees   [maxWrappers + 4]jsontree.Tree // one for each depth
 	entry   Entry
 	csv     csvParser
+
+	wrappers   []Wrapper
+	split      Split // of the whole line in hand
+	statements []Statement
+
+	firstKey   []byte // of the latest object
+	candidates Rules  // the envelopes that have that key
 }
 
 // Open visits the events in p.
 func (o *Opener) Open(p Piece) {
 	o.line, o.around, o.preview = p.Line, o.around[:0], false
+	if o.wrappers = o.wrappers[:0]; 0 < p.nuls && p.nuls < MaxEventSize {
+		o.wrappers = append(o.wrappers, Wrapper{Text: append(make([]byte, p.nuls), p.Text...)})
+	}
 	if p.table == nil {
 		o.text(p.Text)
 		return
@@ -66,18 +77,11 @@ func (o *Opener) Open(p Piece) {
 func (o *Opener) Event(raw []byte, line int64, context event.Context) Entry {
 	o.around = o.around[:0]
 	for _, l := range context {
-		names, at := partNames[l.Transport], l.Time.String()
+		at := l.Time.String()
 		if l.Clock.Valid {
 			at = strings.TrimSuffix(l.Clock.String(), "Z")
 		}
-		if field, ok := l.Transport.Field(); ok {
-			names.source = field
-		}
-		for _, f := range [...][2]string{{string(timeField), at}, {names.host, l.Host}, {names.source, l.Source}} {
-			if f[1] != "" {
-				o.push(Field{name: []byte(f[0]), text: []byte(f[1]), transport: l.Transport})
-			}
-		}
+		o.pushContext(l.Transport, []byte(at), []byte(l.Host), []byte(l.Source))
 	}
 	e := o.parse(raw)
 	e.Line, e.Around = line, o.around
@@ -103,7 +107,7 @@ func (o *Opener) visit(e Entry) bool {
 			o.Notes.Format = "JSON Lines"
 		}
 	}
-	e.Line, e.Around, e.Preview = o.line, o.around, o.preview
+	e.Line, e.Around, e.Preview, e.Wrappers, e.Split = o.line, o.around, o.preview, o.wrappers, o.split
 	o.entry, o.visited = e, o.visited+1
 	return o.Visit(&o.entry)
 }
@@ -130,14 +134,17 @@ func (o *Opener) text(b []byte) {
 		return
 	}
 	for {
-		b = bytes.TrimPrefix(b[jsontree.SkipSpace(b, 0):], []byte(byteOrderMark))
+		b = bytes.TrimPrefix(b[skipGap(b):], []byte(byteOrderMark))
 		if len(b) == 0 {
 			return
 		}
 		n, _ := entryEnd(b, 0, true)
+		if hole := bytes.Index(b[:n], []byte(lostBlock)); hole > 0 {
+			n = hole
+		}
 		if e := o.parse(trimEnding(b[:n])); e.Err == nil && e.JSON.Exists() {
 			o.value(e.JSON)
-		} else if len(e.Raw) > 0 {
+		} else if len(e.Raw) > 0 && !o.header(e.Raw) {
 			if o.depth == 0 && bytes.HasPrefix(e.Raw, []byte(`{"preview":`)) {
 				o.Notes.Incomplete.Addf(o.line, "a row of the export is damaged; export it again")
 			}
@@ -182,7 +189,7 @@ func hasChildren(v jsontree.Value) bool {
 
 // unwrap opens v if it is a wrapper around events.
 func (o *Opener) unwrap(v jsontree.Value) bool {
-	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.dockerLine(v) || o.otlp(v) || o.splunkRow(v)
+	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.envelope(v) || o.otlp(v) || o.splunkRow(v) || o.dropFrom(v)
 }
 
 // A doubt says when the event is not a container's payload, but the whole row or record around it.
@@ -208,19 +215,27 @@ func (o *Opener) body(payload []byte, doubt doubt, whole func() []byte) {
 			o.text(payload)
 			return
 		}
+		if isLine && o.header(payload) {
+			return
+		}
 		e := o.parse(payload)
 		if e.Err != nil {
 			o.text(payload)
 			return
 		}
 		if e.JSON.Exists() {
-			e.Raw = e.JSON.Raw()
+			if e.Raw = e.JSON.Raw(); o.dropFrom(e.JSON) {
+				return
+			}
 		}
 		if e.Tentative = true; o.visit(e) {
 			return
 		}
 	}
 	e := o.parse(whole())
+	if len(payload) == 0 && e.Err == nil && e.JSON.Exists() && o.dropFrom(e.JSON) {
+		return
+	}
 	if e.Tentative = len(payload) > 0 && doubt != rowIsEvent; !o.visit(e) && e.Tentative {
 		o.text(payload)
 	}

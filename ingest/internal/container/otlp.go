@@ -56,8 +56,35 @@ func (o *Opener) otlpRecord(record jsontree.Value) {
 	if !startsObject(payload) && !startsArray(payload) && hasChildren(record.Get("attributes")) {
 		doubt = rowIsEvent
 	}
-	o.body(payload, doubt, record.Raw)
+	text, before := quoteIntegers(record), len(o.wrappers)
+	if len(text) != len(record.Raw()) {
+		o.wrappers = append(o.wrappers, Wrapper{record.Raw(), len(o.around)})
+	}
+	o.body(payload, doubt, func() []byte { return text })
+	o.wrappers = o.wrappers[:before]
 	o.around = o.around[:from]
+}
+
+// quoteIntegers writes a record's 64-bit integers as strings. OTLP allows both spellings, and a collector changes one to the other.
+func quoteIntegers(record jsontree.Value) []byte {
+	var text []byte
+	copied := 0
+	var walk func(jsontree.Value)
+	walk = func(v jsontree.Value) {
+		for child := range v.Children() {
+			if key := child.Key(); child.Kind() != jsontree.Number || string(key) != "intValue" && !bytes.HasSuffix(key, []byte("UnixNano")) {
+				walk(child)
+				continue
+			}
+			start := child.Offset() - record.Offset()
+			text = append(append(append(append(text, record.Raw()[copied:start]...), '"'), child.Raw()...), '"')
+			copied = start + len(child.Raw())
+		}
+	}
+	if walk(record); text == nil {
+		return record.Raw()
+	}
+	return append(text, record.Raw()[copied:]...)
 }
 
 // AppendAttributes adds OTLP's list of keys and values to the JSON object that dst leaves open.

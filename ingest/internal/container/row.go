@@ -48,11 +48,29 @@ type Statement struct {
 	Time, Host, Source []byte
 }
 
-// partNames has the fields in which each transport gives a host and a source.
-var partNames = map[event.Transport]struct{ host, source string }{
-	event.Splunk: {"host", "source"},
-	event.Docker: {source: "stream"},
-	event.OTLP:   {"host.name", "service.name"},
+// partNames are the fields in which a transport gives a time, a host and a source.
+type partNames [3][]byte
+
+var (
+	usualNames  = partNames{timeField, []byte("host"), []byte("source")}
+	dockerNames = partNames{timeField, nil, []byte("stream")}
+	otlpNames   = partNames{timeField, []byte("host.name"), []byte("service.name")}
+	noYearNames = partNames{[]byte("_stamp"), usualNames[1], usualNames[2]}
+)
+
+func partNamesOf(transport event.Transport) partNames {
+	switch transport {
+	case event.Docker:
+		return dockerNames
+	case event.OTLP:
+		return otlpNames
+	case noYear:
+		return noYearNames
+	}
+	if field, ok := transport.Field(); ok {
+		return partNames{2: []byte(field)}
+	}
+	return usualNames
 }
 
 // AppendStatements appends what each transport says of the event, outermost
@@ -66,22 +84,22 @@ func (fields Fields) AppendStatements(all []Statement) []Statement {
 		}
 		own := fields[:end]
 		fields = fields[end:]
-		names, known := partNames[transport]
-		if !known {
+		if _, borrowed := transport.Field(); borrowed {
 			continue
 		}
+		names := partNamesOf(transport)
 		at := slices.IndexFunc(all, func(s Statement) bool { return s.Transport == transport })
 		if at < 0 {
 			at, all = len(all), append(all, Statement{Transport: transport})
 		}
 		s := &all[at]
-		s.Time, s.Host, s.Source = own.getOr(string(timeField), s.Time), own.getOr(names.host, s.Host), own.getOr(names.source, s.Source)
+		s.Time, s.Host, s.Source = own.getOr(names[0], s.Time), own.getOr(names[1], s.Host), own.getOr(names[2], s.Source)
 	}
 	return all
 }
 
-func (fields Fields) getOr(name string, otherwise []byte) []byte {
-	if value := fields.Get(name); value != nil && name != "" {
+func (fields Fields) getOr(name, otherwise []byte) []byte {
+	if value := fields.Get(string(name)); value != nil && name != nil {
 		return value
 	}
 	return otherwise

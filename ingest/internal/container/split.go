@@ -7,7 +7,7 @@ import (
 	"trailctl/internal/jsontree"
 )
 
-// A Summary is what Split learned of a stream.
+// A Summary is what SplitStream learned of a stream.
 type Summary struct {
 	Notes  Notes
 	Line   int64    // where it stopped
@@ -26,12 +26,16 @@ type splitter struct {
 	indent  int   // of the current line
 	newline int64 // no line ends between the cursor and this offset
 	cut     bool
+
+	growing  bool   // the stream may be in the middle of a line
+	lastText []byte // the latest line that is not JSON
 }
 
-// Split cuts UTF-8 text into pieces and emits them in order, in chunks of
+// SplitStream cuts UTF-8 text into pieces and emits them in order, in chunks of
 // bounded size. IsField tells the names that mark a line as a CSV header.
-func Split(r io.Reader, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
-	s := splitter{cursor: newCursor(r, emit)}
+// Growing says that the stream's writer may not have finished its last line.
+func SplitStream(r io.Reader, growing bool, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
+	s := splitter{cursor: newCursor(r, emit), growing: growing}
 	s.skipSpace()
 	start := s.peek(readSize / 2)
 	if startsXML(start) {
@@ -59,6 +63,11 @@ func (s *splitter) skipSpace() bool {
 				s.indent = n - i - 1
 			}
 			s.skip(n)
+		case len(b) > 0 && b[0] == 0:
+			run := len(b) - len(bytes.TrimLeft(b, "\x00"))
+			nuls := s.nuls + run
+			s.skip(run)
+			s.nuls = nuls
 		case bytes.HasPrefix(b, []byte(byteOrderMark)):
 			s.skip(len(byteOrderMark))
 		default:
@@ -98,7 +107,7 @@ func (s *splitter) entry() {
 	n := s.plainLine()
 	if n == 0 {
 		var how ending
-		if n, how = s.measure(entryEnd); how == open {
+		if n, how = s.measure(entryEnd); how == open || s.mayGoOn(s.rest()[:n]) {
 			s.cutOff(halfWritten)
 			return
 		}
@@ -113,6 +122,21 @@ func (s *splitter) entry() {
 	if b := s.rest(); len(b) > 0 && b[0] == ',' {
 		s.skip(1)
 	}
+}
+
+// mayGoOn reports whether an entry is a last line of text that is not plainly whole.
+// It is if it has JSON, and after that the same as the line before had.
+func (s *splitter) mayGoOn(text []byte) bool {
+	if !s.growing || startsObject(text) {
+		return false
+	}
+	if len(text) < len(s.rest()) {
+		s.lastText = text
+		return false
+	}
+	before, _ := afterJSON(trimEnding(s.lastText))
+	after, closes := afterJSON(text)
+	return !closes || after != before
 }
 
 // plainLine returns the length of the current line if it ends with a brace and

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"trailctl/internal/event"
 	"trailctl/internal/jsontree"
 )
 
@@ -151,7 +150,7 @@ func (o *Opener) splunkExport(v jsontree.Value) bool {
 	preview := isTrue(v.Get("preview"))
 	if !preview && o.depth == 0 {
 		o.Notes.numbered = o.Notes.numbered || v.Get("offset").Exists()
-		o.Notes.ended = o.Notes.ended || isTrue(v.Get("lastrow"))
+		o.Notes.ended = o.Notes.ended && !v.Get("offset").Exists() || isTrue(v.Get("lastrow"))
 	}
 	if result.Exists() {
 		o.startRow(preview)
@@ -203,7 +202,7 @@ func isSplunks(member jsontree.Value) bool {
 	}
 }
 
-// splunkResults opens what Split does not stream of a one-document reply.
+// splunkResults opens what SplitStream does not stream of a one-document reply.
 func (o *Opener) splunkResults(v jsontree.Value) bool {
 	var first jsontree.Value
 	for first = range v.Get("results").Children() {
@@ -304,7 +303,7 @@ func (o *Opener) messages(v jsontree.Value) {
 // message records what Splunk says of its own search.
 func (n *Notes) message(line int64, level, text string) {
 	level, lower := strings.ToUpper(level), strings.ToLower(text)
-	cutShort := slices.ContainsFunc([]string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely"},
+	cutShort := slices.ContainsFunc([]string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely", "unable to distribute"},
 		func(word string) bool { return strings.Contains(lower, word) })
 	switch {
 	case level == "FATAL" || level == "ERROR" || cutShort && level != "DEBUG":
@@ -336,23 +335,6 @@ func (o *Opener) hec(v jsontree.Value) bool {
 			o.push(Field{name: name, json: member})
 		}
 	}
-	o.row(from, payloadIsEvent)
-	return true
-}
-
-// dockerLine opens a line of Docker's json-file log.
-func (o *Opener) dockerLine(v jsontree.Value) bool {
-	if !hasOnly(v, func(key []byte) bool {
-		k := string(key)
-		return k == "log" || k == "stream" || k == "time" || k == "attrs"
-	}) || v.Get("log").Kind() != jsontree.String {
-		return false
-	}
-	o.Notes.found("Docker log")
-	from := len(o.around)
-	o.push(Field{name: timeField, json: v.Get("time"), transport: event.Docker})
-	o.push(Field{name: []byte("stream"), json: v.Get("stream"), transport: event.Docker})
-	o.push(Field{name: rawField, json: v.Get("log"), transport: event.Docker})
 	o.row(from, payloadIsEvent)
 	return true
 }
