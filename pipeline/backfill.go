@@ -16,6 +16,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/registry"
+	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/internal/version"
@@ -32,10 +33,14 @@ var (
 	ErrBusy = vault.ErrBusy
 )
 
-// Options say what a backfill reads and where it goes. Only Vault and Inputs are needed.
+// Options say what a backfill reads and where it goes. Only Vault, and Inputs or Splunk, are needed.
 type Options struct {
 	Vault  string
 	Inputs []ingest.Input
+
+	// Splunk, if set, is pulled after the Inputs, from where its last whole pull stopped.
+	Splunk *splunk.Search
+	Pulled func(bytes int64) // if set, is told of that pull's progress
 
 	// Reading adds to the options of the runs before, and is kept for those after.
 	Reading ingest.Options
@@ -73,6 +78,7 @@ type Result struct {
 	Dropped  int64           `json:"dropped_by_recorder"` // calls that a recorder could not log, newly reported
 	Servers  []Server        `json:"servers"`             // of the calls added
 	Sources  []ingest.Source `json:"sources"`
+	Pull     *Pull           `json:"splunk,omitzero"`
 	SetAside []string        `json:"set_aside"` // unfinished runs that were found, and where they are now
 
 	// SecondVersions counts the registered calls that an input had with other
@@ -131,12 +137,15 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 // Validate finds the faults in o that show without a vault.
 func (o Options) Validate() error {
 	switch {
-	case len(o.Inputs) == 0:
-		return errors.New("name at least one log file, or - for standard input")
+	case len(o.Inputs) == 0 && o.Splunk == nil:
+		return errors.New("name at least one log file, - for standard input, or --splunk")
 	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockEntries:
 		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockEntries)
 	case o.ChainID < 0:
 		return errors.New("--chain-id must be a positive number")
+	}
+	if o.Splunk != nil {
+		return cmp.Or(o.Splunk.CheckUntimed(), o.Reading.Validate())
 	}
 	return o.Reading.Validate()
 }
@@ -181,7 +190,7 @@ func store(ctx context.Context, v *vault.Folder, opts Options, result *Result) e
 	defer writer.Close()
 	result.SetAside = writer.SetAside
 
-	r := &reader{vault: v, inputs: opts.Inputs, options: manifest.Reading, result: result}
+	r := &reader{vault: v, inputs: opts.Inputs, splunk: opts.Splunk, pulled: opts.Pulled, options: manifest.Reading, result: result}
 	sealing := sealing{holder: manifest.Holder, dataKey: manifest.DataKey.Public, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockEntries)}
 	if err := runStages(ctx, r, sealing, writer); err != nil {
 		return err

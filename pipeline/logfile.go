@@ -27,6 +27,9 @@ type logFile struct {
 	alike   trail.Source // the longest other log that it starts like
 	untimed bool
 
+	// coversNothing marks a pull by index time. It has only some events of the time that it spans.
+	coversNothing bool
+
 	// startsAlike names that log, if calls from that start were stored again.
 	startsAlike string
 }
@@ -100,7 +103,7 @@ func (f *logFile) noteStored(e *event.Entry) {
 func (f *logFile) source(read ingest.Source) trail.Source {
 	s := trail.Source{
 		Name: read.Name, Bytes: read.Bytes, SHA256: read.SHA256, Format: read.Format,
-		Calls: read.Calls, Others: read.Others, Skipped: read.Skipped, Logs: f.Logs,
+		Calls: read.Calls, Others: read.Others, Skipped: read.Skipped, Logs: f.Logs, Cursor: f.Cursor,
 	}
 	if f.untimed {
 		s.Path, s.Inode, s.ReadBytes, s.ReadSHA256 = f.Path, f.Inode, read.Read.Bytes, read.Read.SHA256

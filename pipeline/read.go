@@ -9,6 +9,7 @@ import (
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
@@ -17,15 +18,18 @@ import (
 type reader struct {
 	vault   *vault.Folder
 	inputs  []ingest.Input
+	splunk  *splunk.Search
+	pulled  func(bytes int64)
 	options ingest.Options
 	result  *Result
 
-	index    *compare.Index
-	covered  event.Span     // by the earlier runs
-	earlier  []trail.Source // what they, and then this run, read
-	sources  []trail.Source // this run's
-	batcher  *batcher
-	recalled bool // a later log may repeat what is stored now
+	index        *compare.Index
+	covered      event.Span       // by the earlier runs
+	earlier      []trail.Source   // what they, and then this run, read
+	sources      []trail.Source   // this run's
+	alternatives []ingest.Options // the earlier runs' options, which may have placed an event elsewhere than today's do
+	batcher      *batcher
+	recalled     bool // a later log may repeat what is stored now
 }
 
 func (r *reader) read(ctx context.Context, b *batcher) error {
@@ -33,18 +37,25 @@ func (r *reader) read(ctx context.Context, b *batcher) error {
 	if err := r.index.OpenVersions(); err != nil {
 		return err
 	}
-	// An earlier run may have placed an event elsewhere than today's options do.
-	var alternatives []ingest.Options
 	for _, run := range r.vault.Runs {
 		r.covered.Join(run.Manifest.Past)
 		r.earlier = append(r.earlier, run.Manifest.Sources...)
-		if reading := run.Manifest.Reading; !reading.Equal(r.options) && !slices.ContainsFunc(alternatives, reading.Equal) {
-			alternatives = append(alternatives, reading)
+		if reading := run.Manifest.Reading; !reading.Equal(r.options) && !slices.ContainsFunc(r.alternatives, reading.Equal) {
+			r.alternatives = append(r.alternatives, reading)
 		}
 	}
 	for i, input := range r.inputs {
-		input.Alternatives, r.recalled = alternatives, i < len(r.inputs)-1
-		if err := r.readInput(ctx, input); err != nil {
+		r.recalled = i < len(r.inputs)-1 || r.splunk != nil
+		file := newLogFile(input, r.earlier)
+		source, err := r.readInput(ctx, input, file)
+		if err != nil {
+			return err
+		}
+		r.account(source, file)
+	}
+	if r.splunk != nil {
+		r.recalled = false
+		if err := r.pull(ctx); err != nil {
 			return err
 		}
 	}
@@ -55,15 +66,14 @@ func (r *reader) read(ctx context.Context, b *batcher) error {
 	return b.flush()
 }
 
-func (r *reader) readInput(ctx context.Context, input ingest.Input) error {
-	file := newLogFile(input, r.earlier)
-	input.Content = file
+func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFile) (ingest.Source, error) {
+	input.Content, input.Alternatives = file, r.alternatives
 	// What is new can turn out to be a second version, or to have been read before, so
 	// it waits for the end of its log. With nothing to compare it with, it need not.
 	var first *compare.Log
 	alone := r.index.IsEmpty()
-	source, err := r.index.Read(ctx, input, compare.Reading{
-		Options: r.options, Continues: true, KeepText: true, ByStream: !alone, Folder: r.vault.StagingPath(),
+	return r.index.Read(ctx, input, compare.Reading{
+		Options: r.options, Continues: true, KeepText: true, ByStream: !alone && !file.coversNothing, Folder: r.vault.StagingPath(),
 		Offered: func(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
 			if file.count(e); first == nil {
 				first = l
@@ -78,9 +88,10 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input) error {
 		},
 		Settled: func(l *compare.Log) error { return r.settle(ctx, l, file) },
 	})
-	if err != nil {
-		return err
-	}
+}
+
+// account adds an input that has been read to the result and the manifest.
+func (r *reader) account(source ingest.Source, file *logFile) {
 	if file.startsAlike != "" {
 		r.result.Doubts = append(r.result.Doubts, fmt.Sprintf("%s has no times and starts like %s, which was read before. "+
 			"Nothing says whether those calls were made again or only copied, so all were stored", source.Name, file.startsAlike))
@@ -93,7 +104,6 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input) error {
 	r.result.Sources = append(r.result.Sources, source)
 	r.result.Read, r.result.Skipped = r.result.Read+source.Calls, r.result.Skipped+source.Skipped
 	r.result.Reasons = append(r.result.Reasons, source.Doubts()...)
-	return nil
 }
 
 // settle stores what is left over of a log.
@@ -114,7 +124,7 @@ func (r *reader) settle(ctx context.Context, l *compare.Log, file *logFile) erro
 			return use(e, half, matches)
 		})
 	}
-	versions, err := r.findVersions(ctx, l, left)
+	versions, err := r.findVersions(ctx, l, file, left)
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ type leftOver func(use func(e *event.Entry, half int, matches [2]compare.Match) 
 
 // findVersions finds the entries that are changed forms of registered calls which
 // the log covers and lacks. It returns, by their number among the waiting, the calls' events.
-func (r *reader) findVersions(ctx context.Context, l *compare.Log, left leftOver) (map[int]trail.Ref, error) {
-	if !l.HasWaiting() {
+func (r *reader) findVersions(ctx context.Context, l *compare.Log, file *logFile, left leftOver) (map[int]trail.Ref, error) {
+	if file.coversNothing || !l.HasWaiting() {
 		return nil, nil
 	}
 	c := r.coverOf(l)

@@ -18,13 +18,15 @@ func backfillCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "backfill",
 		Usage:     "commit, seal, store and register the calls in logs",
-		ArgsUsage: "FILE...",
+		ArgsUsage: "[FILE...]",
 		Description: `Adds one run, with the events that the vault does not have yet, so exports may
 overlap. A FILE can be a folder, or - for standard input. The API key is read
-from LEMMA_API_KEY. On a vault that exists, --holder rotates the key.
+from LEMMA_API_KEY. On a vault that exists, --holder rotates the key. With
+--splunk it takes what Splunk has indexed since the last whole pull of that search.
 
 Example:
   trailctl backfill --vault vault --init export.json
+  trailctl backfill --vault vault --splunk https://splunk.example.com:8089 --search index=mcp
 
 Exit codes: 0 all stored and registered; 1 the vault is damaged, rolled back or
 forked, or a log has a registered call with other content; 2 could not run;
@@ -36,7 +38,7 @@ forked, or a log has a registered call with other content; 2 could not run;
 			&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
 			&cli.IntFlag{Name: "calls-per-key", Value: 1024, Usage: "draw an ephemeral key for every `N` calls"},
 			jsonFlag(),
-		}, initFlags(), uploadFlags(), readingFlags()),
+		}, initFlags(), uploadFlags(), readingFlags(), splunkFlags()),
 		Action: runBackfill,
 	}
 }
@@ -58,6 +60,7 @@ func runBackfill(c *cli.Context) error {
 			sayStored(r)
 		},
 		Upload: uploadOptions(c, bar),
+		Splunk: p.splunk(), Pulled: bar.pulling,
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
 	if p.err != nil {
@@ -119,6 +122,9 @@ func initIfAsked(c *cli.Context, opts pipeline.InitOptions) error {
 
 func sayStored(r pipeline.Result) {
 	saySources(r.Sources)
+	if r.Pull != nil {
+		sayPulled(*r.Pull)
+	}
 	sayf("Read %s: %s new, %s already in the trail. Added %s.%s", countOf(r.Read, "call"), humanize.Comma(r.Added), humanize.Comma(r.Known),
 		countOf(r.Others, "other event"), ifAny(r.Skipped, " Your shapes skipped %s, which nothing protects."))
 	for _, doubt := range r.Doubts {

@@ -12,6 +12,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/output"
+	"trailctl/internal/splunk"
 )
 
 var ingestFormats = []output.Format{output.Table, output.CSV, output.JSONL, output.Parquet, output.Arrow}
@@ -20,10 +21,11 @@ func ingestCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "ingest",
 		Usage:     "show the records that logs give, and commit to nothing",
-		ArgsUsage: "FILE...",
+		ArgsUsage: "[FILE...]",
 		Description: `The dry run: it reads logs as backfill and reconcile do, and writes a row for
 each call. FILE can be a folder, or - for standard input. Formats are recognised
-from their content.
+from their content. With --splunk it reads all time, unless the search has
+earliest= or latest=.
 
 Parquet output holds every event, with their arguments and results. It is
 private to you, and is valid input to the other commands.
@@ -35,19 +37,26 @@ Exit codes:
    0  every input was read whole
    2  an input could not be read, or no tool call was recognised in any
    3  an input is incomplete, or has events and no recognised call`,
-		Flags:  slices.Concat(outputFlags(ingestFormats), readingFlags()),
+		Flags:  slices.Concat(outputFlags(ingestFormats), readingFlags(), splunkFlags()),
 		Action: runIngest,
 	}
 }
 
 func runIngest(c *cli.Context) error {
-	if !c.Args().Present() {
-		return errors.New("name a log, a folder of logs, or - for standard input; see trailctl ingest --help")
+	if !c.Args().Present() && !c.IsSet("splunk") {
+		return errors.New("name a log, a folder of logs, - for standard input, or --splunk; see trailctl ingest --help")
 	}
 	bar, p := &progress{}, &parser{Context: c}
 	inputs, opts := p.logs(bar)
+	search := p.splunk()
 	if p.err != nil {
 		return p.err
+	}
+	if search != nil {
+		stream := search.Export(c.Context, splunk.Range{})
+		defer stream.Close()
+		stream.KeepPartial = true
+		inputs = append(inputs, splunkInput(stream, bar))
 	}
 	var sources []ingest.Source
 	var tally ingest.Tally
@@ -68,6 +77,9 @@ func runIngest(c *cli.Context) error {
 			if err != nil {
 				sources = nil
 				return err
+			}
+			if stream, pulled := in.Reader.(*splunk.Stream); pulled {
+				stream.Account(&source)
 			}
 			sources = append(sources, source)
 		}

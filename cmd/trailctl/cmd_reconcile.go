@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"trailctl/internal/splunk"
 	"trailctl/reconcile"
 )
 
@@ -14,9 +15,9 @@ func reconcileCommand() *cli.Command {
 		Usage:     "show which calls of a log were changed, deleted or inserted",
 		ArgsUsage: "[FILE...]",
 		Description: `Checks the vault against the registry, and then the log against the vault. With
-no FILE it checks the vault alone. It needs no API key and writes nothing to the
-vault. The whole trail is expected in the log, other events too, unless --since,
---until, --server, --host or --calls-only narrow it.
+no FILE and no --splunk it checks the vault alone. It needs no API key and writes
+nothing to the vault. The whole trail is expected in the log, other events too,
+unless --since, --until, --server, --host or --calls-only narrow it.
 
 Example:
   trailctl reconcile --vault vault --registry https://registry.example --trail ID \
@@ -28,7 +29,7 @@ could be vouched for.`,
 			switchFlag("calls-only", "leave out the events that are no part of a call, as for a filtered export"),
 			keyFlag("shows hashes, and what changed inside events"),
 			switchFlag("each", "also look up every call's own document"),
-		}, evidenceFlags(), readingFlags()),
+		}, evidenceFlags(), readingFlags(), splunkFlags()),
 		Action: runReconcile,
 	}
 }
@@ -41,8 +42,18 @@ func runReconcile(c *cli.Context) error {
 		CallsOnly: c.Bool("calls-only"), Each: c.Bool("each"), All: c.Bool("all"), Progress: bar.calls,
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
+	search := p.splunk()
 	if p.err != nil {
 		return p.err
+	}
+	if search != nil {
+		if err := search.CheckUntimed(); err != nil {
+			return err
+		}
+		// A pull that is not whole is an error here, or all that it lacks would be missing.
+		stream := search.Export(c.Context, splunk.Range{Event: searchPeriod(c.Context, opts.Vault, opts.Scope)})
+		defer stream.Close()
+		opts.Inputs = append(opts.Inputs, splunkInput(stream, bar))
 	}
 	inputs := slices.Concat(c.Args().Slice(), c.StringSlice("key"), []string{opts.Vault, opts.Trust.Registry})
 	return writeEvidence(c, inputs, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {

@@ -28,6 +28,8 @@ type lab struct {
 	registry *registrytest.Server
 	trail    string
 	start    time.Time // of call 0
+
+	splunkToken string
 }
 
 func newLab(t *testing.T, initFlags ...string) *lab {
@@ -54,7 +56,7 @@ func (l *lab) command(args ...string) *exec.Cmd {
 	if args[0] == "backfill" || args[0] == "register" { // nothing else may need it
 		key = registrytest.APIKey
 	}
-	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key)
+	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key, "SPLUNK_TOKEN="+l.splunkToken)
 	return cmd
 }
 

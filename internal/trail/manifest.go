@@ -79,6 +79,15 @@ type Source struct {
 	Inode      string     `json:"inode,omitzero"`
 	ReadBytes  int64      `json:"readBytes,omitzero"`
 	ReadSHA256 event.Hash `json:"readSha256,omitzero"`
+
+	// Cursor is set for a pull from Splunk that was whole.
+	Cursor Cursor `json:"cursor,omitzero"`
+}
+
+// A Cursor says how far the results of a search are in the trail.
+type Cursor struct {
+	Search        event.Hash `json:"search"` // of the URL and the search
+	IndexedBefore time.Time  `json:"indexedBefore"`
 }
 
 // A Server sums up one server's calls.
