@@ -58,6 +58,6 @@ func sayPulled(pull pipeline.Pull) {
 	}
 	sayf("Asked Splunk for what it indexed from %s to %s.", from, pull.Until.Format(time.RFC3339))
 	if !pull.Whole {
-		sayf("Not all of it came. What came is stored, and the next backfill asks for all of it again.")
+		sayf("The pull is incomplete. What came is stored, and the next backfill asks for all of it again.")
 	}
 }
