@@ -23,9 +23,11 @@ type joiner struct {
 	size    int
 	used    *byte // the text of the latest whole object that turned out to be a last piece
 
-	// trend is negative if the rows come newest first, as from Splunk. A line's last piece then comes first.
-	trend int
-	last  event.Time
+	// If the rows come newest first, a line's last piece comes first too. The trend of
+	// their times says whether they do. Until it does, Splunk's are taken to.
+	newestFirst bool
+	trend       int
+	last        event.Time
 }
 
 // join replaces a chunk's fragments with the items of the lines that they complete.
@@ -36,6 +38,9 @@ func (j *joiner) join(c *chunk) {
 			needed = needed || it.fragment != nil
 			j.follow(it.First().Context.Find(event.Innermost))
 		}
+	}
+	if j.trend != 0 || len(j.waiting) == 0 {
+		j.newestFirst = j.trend < 0 || j.trend == 0 && c.notes.Rows > 0
 	}
 	if !needed {
 		return
@@ -58,13 +63,12 @@ func (j *joiner) follow(layer *event.Layer) {
 }
 
 func (j *joiner) add(c *chunk, it *item) {
-	newestFirst := j.trend < 0
 	if key := it.split.Key; key != 0 {
 		switch {
 		case &it.split.Text[0] == j.used:
 			return
 		case j.waiting[key] == nil:
-		case newestFirst:
+		case j.newestFirst:
 			j.open(c, key)
 		default:
 			j.used, it.fragment = &it.split.Text[0], &container.Fragment{Split: it.split}
@@ -75,17 +79,17 @@ func (j *joiner) add(c *chunk, it *item) {
 		c.items = append(c.items, *it)
 		return
 	}
-	if newestFirst && !f.More {
+	if j.newestFirst && !f.More {
 		j.open(c, f.Key)
 	}
-	if f.More || newestFirst {
+	if f.More || j.newestFirst {
 		f.Text = slices.Clone(f.Text) // or it would keep the input around it in memory
 	}
 	it.split, it.Request.Raw, it.Response.Raw = container.Split{}, nil, nil
 	if j.waiting[f.Key], j.size = append(j.waiting[f.Key], *it), j.size+itemSize+len(f.Text); j.size > MaxJoinBytes && c.err == nil {
 		c.err, c.line = errTooManyPieces, it.Line()
 	}
-	if !newestFirst && !f.More {
+	if !j.newestFirst && !f.More {
 		j.open(c, f.Key)
 	}
 }
@@ -98,7 +102,7 @@ func (j *joiner) open(c *chunk, key uint64) {
 	}
 	m := j.mapper
 	m.offset, m.formers = pieces[len(pieces)-1].First().Offset, nil
-	if j.trend < 0 {
+	if j.newestFirst {
 		slices.Reverse(pieces)
 	}
 	var text []byte

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"trailctl/ingest/internal/container"
 )
 
 // A Source is the account of one input. Its counts add up:
@@ -70,3 +72,6 @@ func CheckRecognised(sources []Source) error {
 	}
 	return errors.New(strings.Join(seen[:min(len(seen), 3)], "; "))
 }
+
+// SplunkReportsLoss reports whether one of Splunk's messages says that a search lacks results.
+func SplunkReportsLoss(level, text string) bool { return container.ReportsLoss(level, text) }

@@ -73,6 +73,9 @@ func (tr transport) ship(random *rand.Rand, in []shipped) (out []shipped) {
 			if n < 0 {
 				n = 1 + random.IntN(2*len(line.text))
 			}
+			if n < len(rest) && strings.HasPrefix(rest[n:], `{"tool":"prefixed"`) {
+				n++ // read newest first, a last piece that is a whole object passes for a line
+			}
 			if n == 0 || n >= len(rest) && (tr.splitAt < 0 || n > len(rest)) {
 				out = append(out, shipped{tr.wrap(rest, false, line.at), line.at})
 				break
@@ -157,6 +160,7 @@ func TestPiecesAreJoinedAcrossChunksAndStreams(t *testing.T) {
 	if got.Calls != 12000 || got.Events != got.Calls || got.Unreadable > 0 || len(got.Warnings) > 0 {
 		t.Errorf("%+v", got.Source)
 	}
+	same(t, read(t, lines(noon+" stdout P audit: ", noon+" stdout F "+plain("t"))).evidence(), read(t, lines("audit: "+plain("t"))).evidence())
 	piece := noon + " stdout P " + strings.Repeat("x", 1<<20) + "\n"
 	refused(t, input(strings.Repeat(piece, ingest.MaxJoinBytes>>20+1)), ingest.Options{}, "split lines pass the limit")
 }

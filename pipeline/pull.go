@@ -41,7 +41,7 @@ func (r *reader) pull(ctx context.Context) error {
 		return err
 	}
 	stream.Account(&source)
-	r.result.Pull = &Pull{From: next.Indexed.From, Until: next.Indexed.Until, Whole: len(source.Incomplete) == 0}
+	r.result.Pull = &Pull{From: next.Indexed.From, Until: next.Indexed.Until, Whole: stream.Ended()}
 	if r.result.Pull.Whole {
 		file.Cursor = trail.Cursor{Search: id, IndexedBefore: next.Indexed.Until}
 	}

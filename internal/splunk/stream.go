@@ -12,8 +12,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 
 	"trailctl/ingest"
 )
@@ -56,6 +54,10 @@ func (s *Stream) Close() { s.cancel() }
 func (s *Stream) Input() ingest.Input {
 	return ingest.Input{Name: s.client.base.String(), Size: -1, Reader: s}
 }
+
+// Ended reports whether the finished search provably gave all its rows. What is wrong with
+// one of its events does not count, or any caller of a tool could hold a cursor back.
+func (s *Stream) Ended() bool { return s.ended && s.fault == nil }
 
 // Account adds to the account of the finished Input why it is incomplete, if it is.
 func (s *Stream) Account(source *ingest.Source) {
@@ -181,11 +183,4 @@ func (s *Stream) take(line []byte) bool {
 	return true
 }
 
-// lossNotices are the words by which Splunk says, below the level of an error, that results are lacking.
-var lossNotices = []string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely", "unable to distribute"}
-
-func (m message) reportsLoss() bool {
-	level, text := strings.ToUpper(m.Type), strings.ToLower(m.Text)
-	return level == "FATAL" || level == "ERROR" ||
-		level != "DEBUG" && slices.ContainsFunc(lossNotices, func(words string) bool { return strings.Contains(text, words) })
-}
+func (m message) reportsLoss() bool { return ingest.SplunkReportsLoss(m.Type, m.Text) }

@@ -300,13 +300,20 @@ func (o *Opener) messages(v jsontree.Value) {
 	}
 }
 
+// lossNotices are the words by which Splunk says, below the level of an error, that results are lacking.
+var lossNotices = []string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely", "unable to distribute"}
+
+// ReportsLoss reports whether one of Splunk's messages says that a search lacks results.
+func ReportsLoss(level, text string) bool {
+	level, text = strings.ToUpper(level), strings.ToLower(text)
+	return level == "FATAL" || level == "ERROR" ||
+		level != "DEBUG" && slices.ContainsFunc(lossNotices, func(words string) bool { return strings.Contains(text, words) })
+}
+
 // message records what Splunk says of its own search.
 func (n *Notes) message(line int64, level, text string) {
-	level, lower := strings.ToUpper(level), strings.ToLower(text)
-	cutShort := slices.ContainsFunc([]string{"truncat", "incomplete", "finalized", "partial results", "limit reached", "prematurely", "unable to distribute"},
-		func(word string) bool { return strings.Contains(lower, word) })
-	switch {
-	case level == "FATAL" || level == "ERROR" || cutShort && level != "DEBUG":
+	switch level = strings.ToUpper(level); {
+	case ReportsLoss(level, text):
 		n.Incomplete.Addf(line, "Splunk says that the export is incomplete: %.10s: %.300s", level, text)
 	case strings.HasPrefix(level, "WARN"):
 		n.warned = true
