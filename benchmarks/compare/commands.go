@@ -21,6 +21,9 @@ func (b *bench) formats() {
 	names := []string{"JSON Lines", "Splunk JSON", "Splunk CSV", "Gzip", "Paired JSON-RPC in Splunk JSON"}
 	logs := []string{plain, b.log(workload.Options{Calls: calls, Form: workload.SplunkJSON}), b.log(workload.Options{Calls: calls, Form: workload.SplunkCSV}),
 		plain + ".gz", b.log(workload.Options{Calls: calls, Form: workload.JSONRPC})}
+	for _, form := range workload.Transports {
+		names, logs = append(names, string(form)), append(logs, b.log(workload.Options{Calls: calls, Form: form}))
+	}
 	var measurements []func() cost
 	for _, log := range logs {
 		measurements = append(measurements, func() cost { return b.fresh(oneCore, "vault", log) })

@@ -3,6 +3,7 @@ package workload
 import (
 	"bytes"
 	"encoding/json/jsontext"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -34,8 +35,41 @@ func (w *logWriter) entry(c *call) []byte {
 		w.addJSONRow(c.time.Add(c.took), c.actor, c.server, "mcp:jsonrpc")
 		w.event = appendRequest(w.event[:0], c)
 		w.addJSONRow(c.time, c.actor, c.server, "mcp:jsonrpc")
+	default:
+		w.event = appendPlain(w.event[:0], c)
+		w.ship(c)
 	}
 	return w.rows
+}
+
+// ship writes the event as a transport would.
+func (w *logWriter) ship(c *call) {
+	const pieceBytes = 16 << 10
+	at := string(appendTime(nil, c.time)) + "000Z"
+	quoted := func(before string, text []byte, after ...string) {
+		w.rows, _ = jsontext.AppendQuote(add(w.rows, before), text) // a split character becomes U+FFFD, as in Docker
+		w.rows = add(w.rows, after...)
+	}
+	switch w.form {
+	case Docker:
+		for piece := range slices.Chunk(append(w.event, '\n'), pieceBytes) {
+			quoted(`{"log":`, piece, `,"stream":"stdout","time":"`, at, "\"}\n")
+		}
+	case CRI:
+		rest := w.event
+		for ; len(rest) > pieceBytes; rest = rest[pieceBytes:] {
+			w.rows = add(append(add(w.rows, at, " stdout P "), rest[:pieceBytes]...), "\n")
+		}
+		w.rows = add(append(add(w.rows, at, " stdout F "), rest...), "\n")
+	case Syslog:
+		w.rows = add(append(add(w.rows, "<14>1 ", at, " gateway mcp 412 - - "), w.event...), "\n")
+	case Journald:
+		quoted(`{"__CURSOR":"s=1;i=`+strconv.Itoa(c.number)+`","__REALTIME_TIMESTAMP":"`+strconv.FormatInt(c.time.UnixMicro(), 10)+
+			`","_HOSTNAME":"gateway","PRIORITY":"6","_TRANSPORT":"stdout","_STREAM_ID":"7e","SYSLOG_IDENTIFIER":"mcp","_PID":"412","MESSAGE":`, w.event, "}\n")
+	default:
+		quoted(`{"@timestamp":"`+at+`","log":{"file":{"path":"/var/log/mcp.log"}},"message":`, w.event,
+			`,"input":{"type":"filestream"},"ecs":{"version":"8.0.0"},"host":{"name":"gateway"},"agent":{"type":"filebeat"}}`, "\n")
+	}
 }
 
 func (w *logWriter) addJSONRow(t time.Time, host, source, sourcetype string) {

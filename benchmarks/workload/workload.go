@@ -26,10 +26,20 @@ const (
 	SplunkJSON Form = "splunk-json" // plain events in Splunk's JSON export
 	SplunkCSV  Form = "splunk-csv"  // plain events in Splunk's CSV export
 	JSONRPC    Form = "jsonrpc"     // a request and a response for each call, in Splunk's JSON export
+
+	// Plain events in a transport. The first two split long lines.
+	Docker   Form = "docker"
+	CRI      Form = "cri"
+	Syslog   Form = "syslog"
+	Journald Form = "journald"
+	Filebeat Form = "filebeat"
 )
 
+// Transports lists the forms that are one.
+var Transports = []Form{Docker, CRI, Syslog, Journald, Filebeat}
+
 // Forms lists the forms.
-var Forms = []Form{JSONL, SplunkJSON, SplunkCSV, JSONRPC}
+var Forms = append([]Form{JSONL, SplunkJSON, SplunkCSV, JSONRPC}, Transports...)
 
 // A Mix names a population of servers, tools, actors and text.
 type Mix string
@@ -82,7 +92,7 @@ func Write(w io.Writer, o Options) error {
 	}
 	log := logWriter{form: o.Form}
 	for i := range o.Calls {
-		if o.Form != JSONL {
+		if o.Form != JSONL && !slices.Contains(Transports, o.Form) {
 			i = o.Calls - 1 - i
 		}
 		if _, err := out.Write(log.entry(calls.call(o.First + i))); err != nil {
