@@ -38,6 +38,7 @@ type collector struct {
 	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
 	recognised bool
 	foreign    bool
+	product    bool
 }
 
 func newCollector(in Input, emit func(Batch) error) *collector {
@@ -65,7 +66,7 @@ func (c *collector) add(next *chunk) error {
 			c.place(it.First())
 		}
 	}
-	c.foreign = c.foreign || next.foreign
+	c.foreign, c.product = c.foreign || next.foreign, c.product || next.product
 	c.notes.Add(next.notes)
 	c.times.add(next.times)
 	for _, name := range next.shapes {
@@ -175,8 +176,8 @@ func (c *collector) finish(stored Source, notes container.Notes) (Source, error)
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
 	if !c.recognised && s.Others+s.Skipped > 0 {
-		s.Shapes, s.Idle = nil, !c.foreign
-		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns))
+		s.Shapes, s.Idle = nil, !c.foreign || c.product
+		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns, s.Idle))
 	}
 	return s, nil
 }

@@ -24,6 +24,11 @@ type labeller struct {
 func newLabeller(r *rules, names names) labeller { return labeller{r, r.shapes.NewMatcher(), names} }
 
 func (l *labeller) match(e *container.Entry) (matches []shape.Match, unreadable error) {
+	if e.JSON.Exists() && e.Err != nil {
+		if matches, ok := l.matcher.Python(e.Raw); ok && len(matches) <= MaxCallsPerEvent {
+			return matches, nil
+		}
+	}
 	if e.JSON.Exists() {
 		matches = l.matcher.JSON(e.JSON)
 	} else {

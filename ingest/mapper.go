@@ -35,6 +35,7 @@ type chunk struct {
 	notes   container.Notes
 	shapes  []string
 	foreign bool // some other event is no request or response
+	product bool // some other event is a known product's
 	times   timeTally
 }
 
@@ -132,6 +133,7 @@ func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part
 	if unreadable == nil && !role.MayBeCall() {
 		it.Kind, it.Skipped, it.Method = event.Other, role == shape.Skip, m.names.of(found.Text(shape.Method))
 		m.out.foreign = m.out.foreign || role == shape.Skip || role == shape.Other
+		m.out.product = m.out.product || found.NamesProduct()
 		m.await(it, found, role)
 		return
 	}
@@ -173,13 +175,17 @@ func (m *mapper) describe(c *event.Entry, found shape.Match) {
 	case shape.Response, shape.AnyResponse:
 		asResponse(c)
 		return
+	case shape.TaskResult:
+		asResponse(c)
+		asTaskResult(c, clip(found.Text(shape.Task)))
+		return
 	case shape.Request:
 		// A gateway may log the response in the request's own event.
 		r.Outcome = Outcome(cmp.Or(found.Outcome(), string(Unknown)))
 	}
 	args := found.Value(shape.Args)
 	switch own, callers := found.Stated(shape.ArgsHash); {
-	case args.Exists() && (own == nil || callers):
+	case args.Exists() && (own == nil || callers || found.IsMapped(shape.Args) && !found.IsMapped(shape.ArgsHash)):
 		r.ArgsHash = m.hasher.Value(args, args.Raw()).String()
 	case looksLikeHash().Match(own):
 		r.ArgsHash = string(own)
@@ -218,7 +224,7 @@ func (m *mapper) await(it *item, found shape.Match, role shape.Role) {
 	id := found.Value(shape.ID)
 	// A caller must not be able to say how its own call ended.
 	answered := role == shape.Request && it.Record.Outcome != Unknown && !found.IsCallers()
-	if !id.Exists() || answered || role == shape.Call || role == shape.Skip || role == shape.Other {
+	if !id.Exists() || answered && !found.Unique || role == shape.Call || role == shape.Skip || role == shape.Other {
 		return
 	}
 	var server []byte
@@ -235,10 +241,13 @@ func (m *mapper) await(it *item, found shape.Match, role shape.Role) {
 		kind   jsontree.Kind // 1 is not "1"
 		id     uint64
 	}
-	it.half = half{pairs: true, role: role, greeting: m.names.of(found.Text(shape.Greeting))}
+	it.half = half{pairs: true, role: role, unique: found.Unique, greeting: m.names.of(found.Text(shape.Greeting)), task: clip(found.Text(shape.Task))}
+	if role == shape.TaskResult { // it answers the request that asked for it
+		it.role = shape.AnyResponse
+	}
 	it.stream = maphash.Comparable(m.seed, it.Stream) ^ it.Session
-	it.key = maphash.Comparable(m.seed, exchange{it.stream, id.Kind(), maphash.Bytes(m.seed, id.Text())})
-	if it.isRequest() {
+	it.key = maphash.Comparable(m.seed, exchange{it.stream, id.Kind(), maphash.Bytes(m.seed, found.Text(shape.ID))})
+	if it.isRequest() && !answered {
 		it.Role = event.Unanswered
 	}
 }

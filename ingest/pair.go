@@ -21,7 +21,9 @@ type half struct {
 	role     shape.Role
 	stream   uint64 // stands for the server, the session and the log that it came from
 	key      uint64 // for the stream and the id
+	unique   bool   // no other call has its id
 	greeting string
+	task     string
 
 	seq     int64 // its place in the input
 	epoch   int64 // how many connections began before it in the input
@@ -45,6 +47,7 @@ type pairer struct {
 	waiting []*item          // oldest first; some may be gone
 	size    int              // of waiting
 	servers map[uint64]string
+	repeats repeats
 
 	seq, epoch int64
 	lastTime   Time
@@ -66,6 +69,9 @@ func (p *pairer) add(out *Batch, block []*item) {
 	p.out, p.halves = out, p.halves[:0]
 	calls := 0
 	for _, it := range block {
+		if it.unique && it.pairs && p.repeats.has(it) {
+			it.asRepeat()
+		}
 		if it.pairs {
 			p.halves = append(p.halves, it)
 		}
@@ -81,7 +87,7 @@ func (p *pairer) add(out *Batch, block []*item) {
 		p.enter(p.halves[i])
 	}
 	for _, h := range p.halves {
-		if p.latest[h.key] == h {
+		if p.latest[h.key] == h && !h.unique {
 			p.vote(h)
 		}
 	}
@@ -193,7 +199,8 @@ func (p *pairer) vote(last *item) {
 
 func (p *pairer) newestFirst() bool { return cmp.Or(p.timeTrend, p.roleTrend) < 0 }
 
-// greet gives a half that has no server the name from its connection's initialize.
+// greet gives a half that has no server the name that the server last gave itself: at
+// initialize or, in the stateless protocol, in a result.
 func (p *pairer) greet(block []*item) {
 	const maxServers = 100_000
 	inOrder := slices.All(block)
@@ -208,7 +215,8 @@ func (p *pairer) greet(block []*item) {
 			p.servers[h.stream] = h.greeting
 		} else if h.role == shape.Connect {
 			delete(p.servers, h.stream)
-		} else if name := p.servers[h.stream]; name != "" && h.Record.Server == "" {
+		}
+		if name := p.servers[h.stream]; name != "" && h.Record.Server == "" && (h.greeting == "" || h.role != shape.OtherResponse) {
 			h.Record.Server, h.Origins.Server = name, event.FromSession
 		}
 	}
@@ -238,6 +246,9 @@ func (p *pairer) gather(last *item) []*item {
 	}
 	if timed {
 		slices.SortStableFunc(group, func(a, b *item) int { return cmp.Compare(a.time().Millis, b.time().Millis) })
+	}
+	if last.unique {
+		arrangeUnique(group)
 	}
 	p.group = group
 	return group
@@ -301,7 +312,13 @@ func (p *pairer) join(request, response *item) {
 	request.gone, response.gone = true, true
 	if request.role != shape.Request {
 		request.Role = event.Complete
-		asAnswer(&response.Entry, request.Method)
+		switch {
+		case response.Method == TaskResult:
+		case request.task != "" && response.Role == event.LoneResponse: // an error does not name its task
+			asTaskResult(&response.Entry, request.task)
+		default:
+			asAnswer(&response.Entry, request.Method)
+		}
 		for _, h := range [...]*item{request, response} {
 			if h.weight > 0 {
 				p.emit(h)
@@ -309,12 +326,28 @@ func (p *pairer) join(request, response *item) {
 		}
 		return
 	}
-	request.Answer(&response.Entry)
+	request.answer(response)
 	if response.seq > request.seq {
 		response.Entry, request.merged = request.Entry, true
 	} else {
 		response.merged = true
 	}
+}
+
+// answer joins a response to a call. A call that became a task goes by the task's id, as its later result does.
+func (it *item) answer(response *item) {
+	if response.greeting != "" && it.Origins.Server == event.FromSession { // one log can hold several servers
+		it.Record.Server = response.greeting
+	}
+	it.Answer(&response.Entry)
+	it.ID = cmp.Or(response.task, it.ID)
+}
+
+// TaskResult is the Method of an other event that holds the result of a task. Its ID is the task's.
+const TaskResult = "task result"
+
+func asTaskResult(response *event.Entry, task string) {
+	response.ID, response.Method = task, TaskResult
 }
 
 // asAnswer makes a response the other event that answers a request which is no call.

@@ -59,6 +59,7 @@ func savedColumns(schema *parquet.Schema) (columnSetters, error) {
 		{"eventHash", parquet.ByteArray, true, func(c *row, v parquet.Value) { c.Record.EventHash = hash(v) }},
 		{"resultHash", parquet.ByteArray, true, func(c *row, v parquet.Value) { c.Record.ResultHash = hash(v) }},
 		{"method", parquet.ByteArray, false, func(c *row, v parquet.Value) { c.Method = text(v) }},
+		{"id", parquet.ByteArray, false, func(c *row, v parquet.Value) { c.ID = text(v) }},
 		{"event_context", parquet.ByteArray, false, func(c *row, v parquet.Value) { c.contexts[event.Request] = string(v.ByteArray()) }},
 		{"response_context", parquet.ByteArray, false, func(c *row, v parquet.Value) { c.contexts[event.Response] = string(v.ByteArray()) }},
 	} {
@@ -119,7 +120,7 @@ func (m *mapper) savedRows(rows []savedRow) {
 		items := m.out.items[first:]
 		c := &items[0].Entry
 		if len(items) == 2 && c.Kind == event.Call && items[1].Role == event.LoneResponse {
-			c.Answer(&items[1].Entry)
+			items[0].answer(&items[1])
 			m.out.items = m.out.items[:first+1]
 		}
 		if c.Record.Server == "" && saved.Origins.Server != event.FromEvent {
@@ -154,9 +155,13 @@ func (m *mapper) savedEvent(saved *savedRow, half int) {
 		ev.Time, ev.TimeOrigin = near, event.FromNeighbour
 	}
 	switch {
-	case it.Kind == event.Call:
+	case it.unique && saved.Method == repeatMethod:
+		it.asRepeat()
+	case it.Kind == event.Call && (half == event.Request || !it.unique):
 	case half == event.Response && it.Role != event.LoneResponse:
 		asResponse(&it.Entry)
+	case half == event.Response && saved.Method == TaskResult && it.Method != TaskResult:
+		asTaskResult(&it.Entry, saved.ID)
 	case half == event.Request:
 		if it.Role == event.LoneResponse || it.Method == "" {
 			asAnswer(&it.Entry, saved.Method)

@@ -22,13 +22,15 @@ func claudeCode(pairs ...string) string {
 	return `{"body":{"stringValue":"claude_code.event"},` + attributes(append(pairs, "event.timestamp", noon, "session.id", "1", "user.email", "a")...) + `}`
 }
 
-// Every call below that has arguments has {"q":1}.
-var shapeCases = map[string]struct {
+// Every call of a shapeCase that has arguments has {"q":1}.
+type shapeCase struct {
 	log      string
 	want     []string // after the time, which is noon
 	withArgs int
 	others   int64
-}{
+}
+
+var shapeCases = map[string]shapeCase{
 	"other names": {lines(
 		`{"Timestamp":1787745600000,"SERVER_NAME":"s","toolName":"t","User":"a","Arguments":"{\"q\": 1}","Status":"Success"}`,
 		`{"time":"`+noon+`","tool":{"name":"t"},"user":{"id":7},"status":403}`,
@@ -59,7 +61,7 @@ var shapeCases = map[string]struct {
 		`{"time":"`+noon+`","logger":"l","message":"Executing SPL query: search index=main","username":"a"}`,
 		`{"time":"`+noon+`","logger":"l","rpc_method":"tools/call","operation_phase":"end","tool_name":"t","username":"a","status":200}`,
 		`{"time":"`+noon+`","logger":"l","rpc_method":"tools/list","operation_phase":"end","status":200}`,
-	), []string{"||a|unknown", "|t|a|ok"}, 0, 2},
+	), []string{"|t|a|ok"}, 0, 3},
 
 	"Claude Desktop": {lines(
 		"Starting, server",
@@ -75,7 +77,7 @@ var shapeCases = map[string]struct {
 		noon+` [info] [db] Message from server: id=5 result(2 blocks)`,
 		noon+` [info] [db] Message from client: method="tools/list" id=6 params`,
 		noon+` [info] [db] Message from server: id=6 result`,
-	), []string{"My Files|t||ok", "db|u||error", "db|||ok"}, 2, 7},
+	), []string{"My Files|t||ok", "db|u||error", "db|||unknown"}, 2, 7},
 
 	"Claude Code events": {`{"resourceLogs":[{"scopeLogs":[{"logRecords":[` + strings.Join([]string{
 		claudeCode("event.name", "tool_decision", "tool_name", "mcp_tool", "decision", "accept"),
@@ -112,7 +114,7 @@ var shapeCases = map[string]struct {
 		`{"time":"`+noon+`","mcp.method.name":"tools/call","mcp.target":"s","gen_ai.tool.name":"t","jwt.sub":"a","http.status":200,"tool_args":{"q":1}}`,
 		noon+"\tinfo\trequest src.addr=10.0.0.1:5 http.status=500 mcp.method=tools/call mcp.target=s mcp.resource.name=t",
 		noon+"\tinfo\trequest http.status=200 mcp.method=tools/list mcp.target=s",
-	), []string{"s|t|a|ok", "s|t|10.0.0.1:5|error"}, 1, 1},
+	), []string{"s|t|a|ok", "s|t|10.0.0.1|error"}, 1, 1},
 
 	"LiteLLM": {lines(
 		`{"id":"1","call_type":"call_mcp_tool","startTime":1787745600.0009,"status":"success","metadata":{"user_api_key_user_email":null,"user_api_key_user_id":"a","mcp_tool_call_metadata":{"name":"t","mcp_server_name":"s","arguments":{"q":1}}}}`,
@@ -122,8 +124,11 @@ var shapeCases = map[string]struct {
 	"recorder": {lines(`{"ts":"` + noon + `","server":"s","recorderDropped":3}`), []string{"s|||unknown"}, 0, 0},
 }
 
-func TestShapes(t *testing.T) {
-	for name, c := range shapeCases {
+func TestShapes(t *testing.T) { checkShapes(t, shapeCases) }
+
+func checkShapes(t *testing.T, cases map[string]shapeCase) {
+	t.Helper()
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			got := read(t, c.log)
 			var want []string
@@ -189,7 +194,7 @@ const foreign = `{"when":"2026-08-26 14:00:00","op":{"function":"secret-tool","i
 func TestUnrecognisedLogSuggestsAMapping(t *testing.T) {
 	got := read(t, lines(foreign))
 	says(t, []string{got.Unrecognised}, "keys when, op.function, op.input, who, code")
-	says(t, []string{got.Unrecognised}, "--map tool=op.function --map ts=when --map actor=who --map args=op.input")
+	says(t, []string{got.Unrecognised}, "--map tool=op.function --map ts=when --map args=op.input;")
 	same(t, strings.Contains(got.Unrecognised, "secret"), false)
 
 	says(t, []string{read(t, lines(foreign[:20], foreign)).Unrecognised}, "no tool call among its 2 events")

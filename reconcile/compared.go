@@ -253,7 +253,7 @@ func (c *comparedLog) lacks(id match.ID) bool {
 // isJudged reports whether a row is in the check, as itself or with the call that it is joined to.
 func (c *comparedLog) isJudged(b *compare.Block, row compare.Row) bool {
 	id := row.First()
-	if _, joined := c.joins.other[id]; b.Segment.Kind == event.Other && c.opts.CallsOnly && !joined {
+	if b.Segment.Kind == event.Other && c.opts.CallsOnly && !c.joins.isOfCall(id) {
 		return false
 	}
 	return c.index.Expected(id) || c.demanded[id]

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"trailctl/ingest"
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
@@ -15,6 +16,9 @@ import (
 type joins struct {
 	halves []loneHalf
 	other  map[match.ID]match.ID // from the call's request to its response, and back
+
+	// A task can give its result many times, so each is judged by itself, under its call's id.
+	taskResults map[match.ID]bool
 }
 
 type loneHalf struct {
@@ -29,6 +33,13 @@ var joinSeed = maphash.MakeSeed()
 
 func (j *joins) add(e *event.Entry, row compare.Row) {
 	if e.Role == event.Complete || e.ID == "" || e.Kind == event.SecondVersion {
+		return
+	}
+	if e.Role == event.LoneResponse && e.Method == ingest.TaskResult {
+		if j.taskResults == nil {
+			j.taskResults = map[match.ID]bool{}
+		}
+		j.taskResults[row.First()] = true
 		return
 	}
 	type exchange struct {
@@ -56,6 +67,12 @@ func (j *joins) settle() {
 		}
 	}
 	j.halves = nil
+}
+
+// isOfCall reports whether an other event says how a call ended.
+func (j *joins) isOfCall(id match.ID) bool {
+	_, joined := j.other[id]
+	return joined || j.taskResults[id]
 }
 
 // partner returns the other event of an event's call, in its entry or joined to it, or None.

@@ -1,7 +1,6 @@
 package shape
 
 import (
-	"bytes"
 	"slices"
 
 	"trailctl/internal/jsontree"
@@ -15,6 +14,7 @@ type Matcher struct {
 	set     *Set
 	top     []jsontree.Value // by slot
 	filled  []int
+	keys    keyBits
 	element jsontree.Value
 	recent  [32]struct {
 		key   []byte
@@ -33,6 +33,7 @@ type Matcher struct {
 	prefixTree jsontree.Tree
 	prefix     jsontree.Value // what a line says before its message
 	scratch    []byte
+	members    []*Matcher // one for each message of a batch
 }
 
 // An innerValue is JSON that was written inside a string.
@@ -83,11 +84,36 @@ func (m *Matcher) foundCall() bool {
 }
 
 // MayBeCall reports whether events in this role can end up in a record.
-func (r Role) MayBeCall() bool { return r == Call || r == Request || r == Response || r == AnyResponse }
+func (r Role) MayBeCall() bool { return r == Call || r == Request || r.isAnswer() }
 
+func (r Role) isAnswer() bool { return r == Response || r == AnyResponse || r == TaskResult }
+
+// match finds the event's shape. Where a built-in one sees no call and --map finds a tool, the user is right.
 func (m *Matcher) match() {
+	if m.firstFit(); len(m.matches) == 0 || len(m.matches[0].yields) == 0 {
+		return
+	}
+	found := m.matches[0]
+	isCall := func(found Match) bool { return found.Role == Call || found.Role == Request }
+	if found.IsCallers() && found.Role.isAnswer() || slices.ContainsFunc(m.matches, isCall) ||
+		!slices.ContainsFunc(found.yields, func(p path) bool { return len(m.text(&p)) > 0 }) {
+		return
+	}
+	m.matches = append(m.matches[:0], m.Unknown())
+	if found.IsCallers() && found.Role == OtherRequest { // it has a response to be paired with
+		i := slices.IndexFunc(m.set.shapes, func(s *Shape) bool { return s.builtin && s.Name == found.Name && s.Role == Request })
+		if i >= 0 {
+			m.matches[0].Shape = m.set.shapes[i]
+		}
+	}
+}
+
+func (m *Matcher) firstFit() {
 	m.matches, m.element = m.matches[:0], jsontree.Value{}
 	for i, shape := range m.set.shapes {
+		if shape.needs&m.keys == 0 {
+			continue
+		}
 		if shape.eachText == "" {
 			if m.holds(shape.when) {
 				m.matches = append(m.matches, Match{Shape: shape, m: m})
@@ -114,7 +140,9 @@ func (m *Matcher) match() {
 func (m *Matcher) Unknown() Match { return Match{Shape: m.set.shapes[len(m.set.shapes)-1], m: m} }
 
 // Conflict reports whether a field of the current event had several differing values.
-func (m *Matcher) Conflict() bool { return m.conflict }
+func (m *Matcher) Conflict() bool {
+	return slices.ContainsFunc(m.matches, func(found Match) bool { return found.m.conflict })
+}
 
 // Text returns the field's value, or nil.
 func (found Match) Text(f Field) []byte {
@@ -153,42 +181,19 @@ func (found Match) Value(f Field) jsontree.Value {
 	return jsontree.Value{}
 }
 
-// Outcome returns ok, error, denied or unknown, or "" if the event does not say.
-// A stated failure stands. Otherwise the shape's rules come before a stated success.
-func (found Match) Outcome() string {
-	stated := outcomeOf(found.Text(Outcome))
-	if stated == "error" || stated == "denied" {
-		return stated
-	}
-	for i := range found.outcomes {
-		if found.m.holds(found.outcomes[i].when) {
-			return found.outcomes[i].outcome
+// IsMapped reports whether the event has the field at a path from --map.
+func (found Match) IsMapped(f Field) bool {
+	found.m.element = found.element
+	paths := found.paths[f]
+	for i := 0; i < len(paths) && paths[i].mapped; i++ {
+		if v := found.m.find(&paths[i]); v.Exists() && (f == Args || len(found.m.text(&paths[i])) > 0) {
+			return true
 		}
 	}
-	return stated
+	return false
 }
 
-func outcomeOf(word []byte) string {
-	if word = bytes.Trim(word, " ."); len(word) == 0 {
-		return ""
-	}
-	if status, _, _ := bytes.Cut(word, []byte(" ")); len(status) == 3 && status[1]-'0' <= 9 && status[2]-'0' <= 9 {
-		switch {
-		case string(status) == "401" || string(status) == "403":
-			return "denied"
-		case status[0] == '2':
-			return "ok"
-		case status[0] == '4' || status[0] == '5':
-			return "error"
-		}
-	}
-	switch string(appendFolded(make([]byte, 0, 32), word[:min(len(word), 32)])) {
-	case "ok", "success", "successful", "succeeded", "completed", "complete", "done", "true":
-		return "ok"
-	case "error", "err", "errored", "failure", "failed", "fail", "false", "timeout", "timedout", "exception", "applicationerror", "toolerror":
-		return "error"
-	case "denied", "deny", "forbidden", "unauthorized", "unauthorised", "rejected", "reject", "blocked", "refused", "permissiondenied", "accessdenied":
-		return "denied"
-	}
-	return "unknown"
+// NamesProduct reports whether an event that is no call shows its log to be a known product's.
+func (found Match) NamesProduct() bool {
+	return found.builtin && (found.Role == Other && found.Name != "" || found.m.prefix.Get("line.from").Exists())
 }

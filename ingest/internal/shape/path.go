@@ -20,7 +20,21 @@ type path struct {
 
 	// loggers says that the value is the logger's word even in a JSON-RPC message, whose keys are the caller's.
 	loggers bool
+	mapped  bool // it comes from --map
 }
+
+// name returns the whole path, folded.
+func (p *path) name() string { return p.routes[len(p.routes)-1].name }
+
+// keyBits stands for a set of top-level keys. Several keys share each bit.
+type keyBits uint64
+
+const (
+	anyEvent keyBits = 1 << iota
+	anyLine
+)
+
+func bitOf(slot int) keyBits { return 4 << (slot % 62) }
 
 // A route is one way to go on. A key may itself hold dots, so a.b.c can start
 // with the key a, a.b or a.b.c.
@@ -109,6 +123,9 @@ func (m *Matcher) index(root jsontree.Value) {
 		m.top[slot] = jsontree.Value{}
 	}
 	m.filled, m.inner = m.filled[:0], m.inner[:0]
+	if m.keys = anyEvent; m.prefix.Exists() {
+		m.keys |= anyLine
+	}
 	at := 0
 	for member := range root.Children() {
 		// Events of one log mostly have the same keys in the same order.
@@ -120,7 +137,7 @@ func (m *Matcher) index(root jsontree.Value) {
 		}
 		if seen.known {
 			m.top[seen.slot] = m.prefer(m.top[seen.slot], member)
-			m.filled = append(m.filled, seen.slot)
+			m.filled, m.keys = append(m.filled, seen.slot), m.keys|bitOf(seen.slot)
 		}
 	}
 }
@@ -163,7 +180,11 @@ func (m *Matcher) descend(v jsontree.Value, routes []route) jsontree.Value {
 		}
 		return v
 	}
-	v = m.decoded(v)
+	if v.Kind() == jsontree.String && isEventStream(v.Raw()[1:]) {
+		v = m.parsed(v, lastData)
+	} else {
+		v = m.decoded(v)
+	}
 	for i := range routes {
 		if child := m.child(v, routes[i].name); child.Exists() {
 			if child = m.descend(child, routes[i].rest); child.Exists() {
@@ -198,6 +219,33 @@ func (m *Matcher) decoded(v jsontree.Value) jsontree.Value {
 	if v.Kind() != jsontree.String || v.Raw()[1] != '{' && v.Raw()[1] != '[' {
 		return v
 	}
+	return m.parsed(v, func(text []byte) []byte { return text })
+}
+
+// isEventStream reports whether text starts like server-sent events, as gateways log a streamed response.
+func isEventStream(text []byte) bool {
+	field, _, found := bytes.Cut(text[:min(len(text), len("event:"))], []byte(":"))
+	return found && slices.Contains([]string{"event", "data", "id", "retry", ""}, string(field))
+}
+
+// lastData returns the last message of a stream, which is the response.
+func lastData(stream []byte) (data []byte) {
+	ended := false
+	for line := range bytes.Lines(stream) {
+		more, isData := bytes.CutPrefix(line, []byte("data:"))
+		if isData && len(bytes.TrimSpace(more)) > 0 {
+			if ended {
+				data, ended = data[:0], false
+			}
+			data = append(data, more...)
+		}
+		ended = ended || len(bytes.TrimSpace(line)) == 0
+	}
+	return data
+}
+
+// parsed returns the JSON in a part of the string v, or else v.
+func (m *Matcher) parsed(v jsontree.Value, part func([]byte) []byte) jsontree.Value {
 	const remembered, most = 8, 8 * MaxParts // so that a long list of strings costs little
 	for _, known := range m.inner[max(0, len(m.inner)-remembered):] {
 		if known.text == v {
@@ -211,7 +259,7 @@ func (m *Matcher) decoded(v jsontree.Value) jsontree.Value {
 		m.innerTrees = append(m.innerTrees, new(jsontree.Tree))
 	}
 	value, tree := v, m.innerTrees[len(m.inner)]
-	if tree.ParseAll(v.Text()) == nil {
+	if tree.ParseAll(part(v.Text())) == nil {
 		value = tree.Root()
 	}
 	m.inner = append(m.inner, innerValue{v, value})

@@ -32,10 +32,12 @@ const (
 	Greeting // the name that a server gives itself for the rest of a connection
 	Dropped  // how many records the recorder lost
 	Method   // what sort of other event it is
+	Reply    // the JSON-RPC response, or the tool's result, that a gateway kept in the call's event
+	Task     // the id of the task that gives a call's result later
 	fieldCount
 )
 
-var fieldNames = [fieldCount]string{"ts", "server", "tool", "actor", "args", "argsHash", "outcome", "id", "session", "greeting", "dropped", "method"}
+var fieldNames = [fieldCount]string{"ts", "server", "tool", "actor", "args", "argsHash", "outcome", "id", "session", "greeting", "dropped", "method", "reply", "task"}
 
 func (f Field) String() string { return fieldNames[f] }
 
@@ -62,9 +64,10 @@ const (
 	OtherResponse             // a response to such a request
 	Connect                   // the request that starts a connection
 	Other                     // an event that is no call, and no half of an exchange
+	TaskResult                // the later result of a call that was answered with a task
 )
 
-var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect", "other"}
+var roleNames = []string{"call", "skip", "request", "response", "any-response", "other-request", "other-response", "connect", "other", "task-result"}
 
 type shapesFile struct {
 	Shapes    []definition   `json:"shapes"`
@@ -77,14 +80,12 @@ type definition struct {
 	Like     string            `json:"like"`
 	Role     string            `json:"role"`
 	Each     string            `json:"each"`
+	Unique   bool              `json:"unique"`
 	When     list              `json:"when"`
 	Map      map[string]list   `json:"map"`
 	Borrow   map[string]list   `json:"borrow"`
 	Set      map[string]string `json:"set"`
-	Outcomes []struct {
-		When list   `json:"when"`
-		Is   string `json:"is"`
-	} `json:"outcomes"`
+	Outcomes []ruleText        `json:"outcomes"`
 }
 
 // A list is an array of strings, or one string.
@@ -109,17 +110,17 @@ type Shape struct {
 
 	// PairsByServer says that requests and responses of this name both say their server.
 	PairsByServer bool
+	// Unique says that the log never gives two calls one id.
+	Unique bool
 
+	builtin  bool
+	needs    keyBits // an event with none of these keys cannot fit
+	yields   []path  // where --map finds a tool that this shape would overlook
 	eachText string
 	each     path
 	when     []condition
 	paths    [fieldCount][]path
 	outcomes []rule
-}
-
-type rule struct {
-	when    []condition
-	outcome string
 }
 
 // A Set is an ordered list of shapes. The first that fits an event is its shape.
@@ -129,6 +130,7 @@ type Set struct {
 	attributes int             // the slot of OpenTelemetry's key
 	jsonrpc    int             // and of JSON-RPC's
 	columns    map[string]bool // the folded names that mark a CSV header
+	replies    []rule          // for the Reply field
 }
 
 // A Mapping says that a field is at a path, in every shape.
@@ -166,6 +168,10 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 			s.shapes = slices.Insert(s.shapes, i, shape)
 		}
 	}
+	var err error
+	if s.replies, err = s.compileRules(replyRules); err != nil {
+		return nil, err
+	}
 	silent := map[string]bool{}
 	for _, shape := range s.shapes {
 		silent[shape.Name] = silent[shape.Name] || len(shape.paths[Server]) == 0
@@ -179,8 +185,9 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 		}
 	}
 	for _, shape := range s.shapes {
+		shape.needs = shape.neededKeys()
 		for _, p := range slices.Concat(shape.paths[:ID]...) {
-			s.columns[p.routes[len(p.routes)-1].name] = true
+			s.columns[p.name()] = true
 		}
 	}
 	return s, nil
@@ -214,8 +221,13 @@ func (s *Set) addMapping(mapping Mapping) error {
 	if err != nil {
 		return fmt.Errorf("--map %s: %w", mapping.Field, err)
 	}
-	p.loggers = true
+	p.loggers, p.mapped = true, true
 	for _, shape := range s.shapes {
+		// A shape that reads the tool there already has its reasons to see no call.
+		if mapping.Field == Tool && shape.builtin && shape.Role != Call && shape.Role != Request &&
+			!slices.ContainsFunc(shape.paths[Tool], func(own path) bool { return own.name() == p.name() }) {
+			shape.yields = append(shape.yields, p)
+		}
 		shape.paths[mapping.Field] = append([]path{p}, shape.paths[mapping.Field]...)
 		shape.Borrow[mapping.Field] = append([]string{mapping.Path}, shape.Borrow[mapping.Field]...)
 	}
@@ -224,6 +236,25 @@ func (s *Set) addMapping(mapping Mapping) error {
 		selector.paths = append(selector.paths, p)
 	}
 	return nil
+}
+
+// neededKeys lets an event pass most shapes by with one test, so that more shapes cost little.
+func (shape *Shape) neededKeys() (needs keyBits) {
+	paths := shape.when[0].paths
+	if shape.eachText != "" {
+		paths = []path{shape.each}
+	} else if shape.when[0].negate {
+		return anyEvent
+	}
+	for _, p := range paths {
+		if p.prefix != "" {
+			needs |= anyLine
+		}
+		for _, r := range p.routes {
+			needs |= bitOf(r.slot)
+		}
+	}
+	return needs
 }
 
 // IsField reports whether some shape finds a field of a call under this name.
@@ -239,6 +270,7 @@ func (s *Set) compile(d definition, usersOwn bool) (_ *Shape, err error) {
 		*shape = *s.shapes[i]
 	}
 	shape.Name, shape.eachText, shape.Role = d.Name, d.Each, Call
+	shape.builtin, shape.Unique = !usersOwn, shape.Unique || d.Unique
 	if d.Role != "" {
 		if shape.Role = Role(slices.Index(roleNames, d.Role)); shape.Role < 0 {
 			return nil, fmt.Errorf("unknown role %q; the roles are %s", d.Role, strings.Join(roleNames, ", "))
@@ -256,14 +288,9 @@ func (s *Set) compile(d definition, usersOwn bool) (_ *Shape, err error) {
 		}
 	}
 	if d.Outcomes != nil {
-		shape.outcomes = nil
-	}
-	for _, o := range d.Outcomes {
-		when, err := compileAll(o.When, s.compileCondition)
-		if err = errors.Join(err, CheckConstant(Outcome, o.Is)); err != nil {
+		if shape.outcomes, err = s.compileRules(d.Outcomes); err != nil {
 			return nil, err
 		}
-		shape.outcomes = append(shape.outcomes, rule{when, o.Is})
 	}
 	return shape, errors.Join(
 		eachField(d.Map, func(f Field, paths list) (err error) {

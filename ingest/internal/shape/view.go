@@ -2,7 +2,9 @@ package shape
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/go-logfmt/logfmt"
@@ -51,6 +53,12 @@ var (
 	desktopPrefix = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(\d{4}-\d\d-\d\dT[\d:.]+Z) (?:\[(?:info|debug)\] \[(.*)\]|\[(.*)\] \[\w+\]) Message from (client|server): $`)
 	})
+	desktopStatus = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^ \[[^\]]*\] \[[^\]]*\] (?:Initializing server\.\.\.|Server started and connected|(?:Client|Server) transport closed|Shutting down server\.\.\.)`)
+	})
+	editorPrefix = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^ \[\w+\] \[(editor -> server|server -> editor|Client Says|Server Says|server stderr)\] ?`)
+	})
 	desktopSummary = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:method="([^"]*)" ?)?(?:id=(-?\d+|"[^"\\]*"|[^ ]+) ?)?(result\(\d+ blocks?\)|result|error)?`)
 	})
@@ -60,8 +68,9 @@ var (
 // pairs. The error says that it may hold a call and cannot be read whole.
 func (m *Matcher) Line(line []byte) ([]Match, error) {
 	matches, err := m.line(line)
+	isMessage := func(found Match) bool { return found.Role != Skip && found.Role != Other }
 	// Logs quote broken JSON for many reasons, so there must be a sign of a call.
-	if len(matches) == 0 && !bytes.Contains(line, []byte("tool")) || len(matches) > 0 && (matches[0].Role == Skip || matches[0].Role == Other) {
+	if len(matches) == 0 && !bytes.Contains(line, []byte("tool")) || len(matches) > 0 && !slices.ContainsFunc(matches, isMessage) {
 		err = nil
 	}
 	return matches, err
@@ -72,33 +81,130 @@ func (m *Matcher) line(line []byte) ([]Match, error) {
 	_, _ = m.prefixTree.Parse(append(prefix, '}')) // it was written just now
 	m.prefix = m.prefixTree.Root()
 	m.index(jsontree.Value{})
-	message := bytes.Index(rest, []byte(`{"`))
-	if spaced := bytes.Index(rest, []byte(`{ "`)); spaced >= 0 && (message < 0 || spaced < message) {
-		message = spaced
-	}
+	message := objectStart(rest)
 	if pair := bytes.IndexByte(rest, '='); pair >= 0 && (message < 0 || pair < message) {
 		if matches, err := m.matchView(append(appendPairs([]byte{'{'}, rest), '}')); len(matches) > 0 || message < 0 {
 			return matches, err
 		}
 	}
 	if message < 0 {
+		if m.prefix.Get("line.from").Exists() { // the prefix alone can say what the line is
+			return m.object(jsontree.Value{}), nil
+		}
 		return nil, nil
+	}
+	if before := bytes.TrimRight(rest[:message], " \t\r\n"); bytes.HasSuffix(before, []byte("[")) {
+		if err := m.parseView(rest[len(before)-1:]); m.child(m.view.Root(), "1").Exists() {
+			return m.batch(m.view.Root()), err
+		}
 	}
 	return m.matchView(rest[message:])
 }
 
+// objectStart returns the offset of the first brace that a key follows, or -1.
+func objectStart(text []byte) int {
+	for at := 0; ; {
+		brace := bytes.IndexByte(text[at:], '{')
+		if brace < 0 {
+			return -1
+		}
+		brace += at
+		if at = jsontree.SkipSpace(text, brace+1); at < len(text) && text[at] == '"' {
+			return brace
+		}
+	}
+}
+
+// batch matches each message of an array. A Match reads from its Matcher, so each has its own.
+func (m *Matcher) batch(array jsontree.Value) []Match {
+	m.matches = m.matches[:0]
+	used := 0
+	for message := range array.Children() {
+		if len(m.matches) > MaxParts {
+			break
+		}
+		if message.Kind() != jsontree.Object {
+			continue
+		}
+		if used == len(m.members) {
+			m.members = append(m.members, m.set.NewMatcher())
+		}
+		member := m.members[used]
+		member.prefix = m.prefix
+		for _, found := range member.object(message) {
+			found.Part = uint8(len(m.matches))
+			m.matches = append(m.matches, found)
+		}
+		if len(member.matches) > 0 {
+			used++
+		}
+	}
+	return m.matches
+}
+
 func (m *Matcher) matchView(view []byte) ([]Match, error) {
-	_, err := m.view.Parse(view)
+	err := m.parseView(view)
 	return m.object(m.view.Root()), err
+}
+
+func (m *Matcher) parseView(view []byte) error {
+	_, err := m.view.Parse(view)
+	if errors.Is(err, jsontree.ErrSyntax) {
+		if quoted := quoteNonFinite(view); quoted != nil {
+			_, err = m.view.Parse(quoted)
+		}
+	}
+	return err
+}
+
+// Python returns what an event holds whose only fault as JSON is the bare NaN or
+// Infinity that Python writes. It reports false for any other event.
+func (m *Matcher) Python(event []byte) ([]Match, bool) {
+	quoted := quoteNonFinite(event)
+	if quoted == nil || m.view.ParseAll(quoted) != nil {
+		return nil, false
+	}
+	return m.JSON(m.view.Root()), true
+}
+
+var stringOrNonFinite = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|NaN|-?Infinity`) })
+
+// quoteNonFinite makes strings of the bare NaN and Infinity in text. It returns nil if there can be none.
+func quoteNonFinite(text []byte) []byte {
+	if !bytes.Contains(text, []byte("NaN")) && !bytes.Contains(text, []byte("Infinity")) {
+		return nil
+	}
+	return stringOrNonFinite().ReplaceAllFunc(text, func(token []byte) []byte {
+		if token[0] == '"' {
+			return token
+		}
+		return jsontree.AppendString(nil, token)
+	})
 }
 
 // prefixParts are the paths to what a line says before its message. No key of the message answers to them.
 var prefixParts = []string{"line.time", "line.server", "line.from"}
 
+// editorSenders gives line.from for each of VS Code's marks.
+var editorSenders = map[string]string{
+	"editor -> server": "client", "Client Says": "client", "server -> editor": "server", "Server Says": "server", "server stderr": "stderr",
+}
+
 // linePrefix starts an object with the prefixParts that a line has, and returns the rest of the line.
 func linePrefix(line []byte) (view, rest []byte) {
 	const marker, maxPrefix = "] Message from ", 256
 	view = []byte{'{'}
+	stamp := leadingTime().FindSubmatch(line[:min(len(line), 64)])
+	if stamp != nil && bytes.HasPrefix(line[len(stamp[0]):], []byte(" [")) {
+		after := line[len(stamp[0]):]
+		head := after[:min(len(after), maxPrefix)]
+		if p := editorPrefix().FindSubmatch(head); p != nil {
+			return appendText(appendText(view, "line.time", stamp[1]), "line.from", []byte(editorSenders[string(p[1])])), after[len(p[0]):]
+		}
+		if desktopStatus().Match(head) {
+			return appendText(appendText(view, "line.time", stamp[1]), "line.from", []byte("app")), line
+		}
+	}
 	if at := bytes.Index(line, []byte(marker)); at >= 0 && !bytes.Contains(line[:at], []byte(`{"`)) {
 		end := min(at+len(marker+"client: "), len(line))
 		if p := desktopPrefix().FindSubmatch(line[max(0, end-maxPrefix):end]); p != nil {
@@ -107,25 +213,28 @@ func linePrefix(line []byte) (view, rest []byte) {
 			return view, desktopMessage(line[end:])
 		}
 	}
-	if p := leadingTime().FindSubmatch(line[:min(len(line), 64)]); p != nil {
-		view = appendText(view, "line.time", p[1])
+	if stamp != nil {
+		view = appendText(view, "line.time", stamp[1])
 	}
 	return view, line
 }
 
 // desktopMessage turns the summary that newer versions log in place of a message back into JSON-RPC.
 func desktopMessage(text []byte) []byte {
-	if bytes.HasPrefix(text, []byte("{")) {
+	if bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
 		return text
 	}
 	p := desktopSummary().FindSubmatch(text)
 	message := appendText(appendText([]byte(`{"jsonrpc":"2.0"`), "method", p[1]), "id", p[2])
+	// A summary leaves isError out, so its result is of a type that says nothing of success.
 	switch string(p[3]) {
 	case "":
-	case "result", "error":
-		message = appendText(message, string(p[3]), p[3])
+	case "error":
+		message = append(message, `,"error":true`...)
+	case "result":
+		message = append(message, `,"result":{"resultType":"summary"}`...)
 	default:
-		message = append(message, `,"result":{"content":[]}`...)
+		message = append(message, `,"result":{"resultType":"summary","content":[]}`...)
 	}
 	return append(message, '}')
 }
