@@ -156,6 +156,7 @@ func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part
 	if !slices.Contains(m.out.shapes, found.Name) {
 		m.out.shapes = append(m.out.shapes, found.Name)
 	}
+	it.NewSinceFormat1 = m.wantsFormers && newSinceFormat1(e, found)
 	m.describe(&it.Entry, found)
 	m.await(it, found, role)
 }

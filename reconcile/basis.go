@@ -91,8 +91,8 @@ func stateInputs(t *tally, c *comparedLog) {
 			t.notef("%s says that its recorder could not log %d calls. Nothing protects those.", source.Name, source.Dropped)
 		}
 	}
-	if c.format1.exists && !c.opts.CallsOnly && slices.ContainsFunc(c.logs, func(l *inputLog) bool { return l.leftOver }) {
-		t.notef("Some runs are in format 1, which protected no other events. In their span, those that the trail lacks were skipped.")
+	if c.format1.exists && slices.ContainsFunc(c.logs, func(l *inputLog) bool { return l.leftOver }) {
+		t.notef("Some runs are in format 1, which protected only the calls that it could read. In their span, what it could not see was skipped.")
 	}
 }
 

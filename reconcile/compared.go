@@ -192,9 +192,9 @@ func (c *comparedLog) isWanted(e *event.Entry, half int, anchor match.ID) bool {
 	return c.opts.Scope.mayHave(e, half)
 }
 
-// leavesOut reports whether an other event that the trail lacks is no finding.
+// leavesOut reports whether an entry that the trail lacks is no finding.
 func (c *comparedLog) leavesOut(e *event.Entry, log *inputLog) bool {
-	return c.opts.CallsOnly || c.format1.skips(e, log)
+	return c.opts.CallsOnly && e.Kind == event.Other || c.format1.skips(e, log)
 }
 
 // linkForms finds, for each registered event, the other forms of it that were registered later.

@@ -16,6 +16,8 @@ type format1Span struct {
 	calls  event.Span // what its runs cover
 	until  event.Time // when the last of them was made
 
+	mapped bool // some run had options, which can show it what it could not see
+
 	continued bool       // a trusted run in format 2 follows
 	later     event.Span // what those cover
 }
@@ -27,6 +29,7 @@ func format1SpanOf(runs []*audit.Run) (s format1Span) {
 		case r.Checkpoint.Statement.IsFormat1():
 			s.exists, s.until = true, event.TimeOf(r.Manifest.CreatedAt)
 			s.calls.Join(r.Manifest.Past)
+			s.mapped = s.mapped || len(r.Manifest.Reading.Map)+len(r.Manifest.Reading.Shapes) > 0
 		case r.Vouches():
 			s.continued = true
 			s.later.Join(r.Covers)
@@ -40,10 +43,15 @@ func (s format1Span) holds(t event.Time) bool {
 	return s.exists && (!s.continued || s.calls.Holds(t) || t.Valid && t.Millis <= s.until.Millis && !s.later.Surrounds(t))
 }
 
-// skips reports whether format 1 could not see an other event of a log. It did
+// skips reports whether format 1 could not see an entry of a log. It did
 // see a lone response, unless that seemed to answer something from before its log.
 func (s format1Span) skips(e *event.Entry, log *inputLog) bool {
 	t := e.First().Time
+	if e.NewSinceFormat1 && !s.mapped {
+		return s.holds(t) && (!t.Valid || t.Millis <= s.until.Millis)
+	} else if e.Kind == event.Call {
+		return false
+	}
 	if e.Role == event.LoneResponse && t.Valid && t.UTC().Sub(log.Span.From.UTC()) >= time.Minute {
 		return false
 	}

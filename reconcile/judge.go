@@ -222,7 +222,7 @@ func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
 			continue
 		}
 		e, log := left.entry.Entry(), j.logs[left.log]
-		if e.Kind == event.Other && j.leavesOut(e, log) {
+		if j.leavesOut(e, log) {
 			continue
 		}
 		ev := e.Events()[left.half]

@@ -28,12 +28,8 @@ func appendWaiting(dst []byte, e *event.Entry, tickets [2]match.Ticket, withText
 	for _, text := range [...]string{r.Server, r.Tool, r.Actor, r.ArgsHash, string(r.Outcome), e.Stream.Host, e.Stream.Source, e.ID, e.Method} {
 		dst = event.AppendText(dst, text)
 	}
-	skipped := int64(0)
-	if e.Skipped {
-		skipped = 1
-	}
 	for _, n := range [...]int64{
-		int64(e.Origins.Server), int64(e.Origins.Actor), int64(e.Kind), int64(e.Role), skipped, int64(e.Dropped), int64(e.Session),
+		int64(e.Origins.Server), int64(e.Origins.Actor), int64(e.Kind), int64(e.Role), numberOf(e.Skipped), numberOf(e.NewSinceFormat1), int64(e.Dropped), int64(e.Session),
 		int64(tickets[0]), int64(tickets[1]),
 	} {
 		dst = event.AppendNumber(dst, n)
@@ -59,6 +55,13 @@ func appendWaiting(dst []byte, e *event.Entry, tickets [2]match.Ticket, withText
 	return dst
 }
 
+func numberOf(flag bool) int64 {
+	if flag {
+		return 1
+	}
+	return 0
+}
+
 // parseWaiting reads what appendWaiting wrote. The entry's text is part of record, which must not change.
 func parseWaiting(record []byte) (e *event.Entry, tickets [2]match.Ticket, err error) {
 	d := event.NewDecoder(unsafe.String(unsafe.SliceData(record), len(record)))
@@ -69,6 +72,7 @@ func parseWaiting(record []byte) (e *event.Entry, tickets [2]match.Ticket, err e
 	}
 	e.Origins = event.Origins{Server: event.Origin(d.Number()), Actor: event.Origin(d.Number())}
 	e.Kind, e.Role, e.Skipped = event.Kind(d.Below(event.Kinds)), event.Role(d.Number()), d.Number() == 1
+	e.NewSinceFormat1 = d.Number() == 1
 	e.Dropped, e.Session = uint32(d.Number()), uint64(d.Number())
 	tickets = [2]match.Ticket{match.Ticket(d.Number()), match.Ticket(d.Number())}
 	r.Time = d.Time()

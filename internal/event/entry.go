@@ -45,6 +45,9 @@ type Entry struct {
 	// Skipped says that a shape of the user's own leaves this event out on purpose.
 	Skipped bool
 
+	// NewSinceFormat1 says that the release which stored format 1 found no call here. It is set along with Formers.
+	NewSinceFormat1 bool
+
 	// Dropped is set on the line by which a recorder says how many calls it could not log.
 	Dropped uint32
 

@@ -34,6 +34,7 @@ type Opener struct {
 	csv     csvParser
 
 	wrappers   []Wrapper
+	envelopes  []string
 	split      Split // of the whole line in hand
 	statements []Statement
 
@@ -107,7 +108,8 @@ func (o *Opener) visit(e Entry) bool {
 			o.Notes.Format = "JSON Lines"
 		}
 	}
-	e.Line, e.Around, e.Preview, e.Wrappers, e.Split = o.line, o.around, o.preview, o.wrappers, o.split
+	e.Line, e.Around, e.Preview, e.Split = o.line, o.around, o.preview, o.split
+	e.Wrappers, e.Envelopes = o.wrappers, o.envelopes
 	o.entry, o.visited = e, o.visited+1
 	return o.Visit(&o.entry)
 }

@@ -49,7 +49,7 @@ func (o *Opener) openEnvelope(e *envelope, v jsontree.Value) bool {
 		o.Notes.found(e.Name)
 	}
 	defer o.leave(o.enter(v.Raw()))
-	if e.Each != nil { // a whole document was never an event
+	if o.envelopes = append(o.envelopes, e.Name); e.Each != nil { // a whole document was never an event
 		o.wrappers = o.wrappers[:len(o.wrappers)-1]
 	}
 	o.pushContext(e.Transport, firstIn(e.Time, v).Text(), firstIn(e.Host, v).Text(), firstIn(e.Source, v).Text())
@@ -158,17 +158,18 @@ func (o *Opener) isEnvelope(text []byte) bool {
 }
 
 // A level is how far an Opener had come when it entered a wrapper.
-type level struct{ around, wrappers int }
+type level struct{ around, wrappers, envelopes int }
 
 // enter goes into a wrapper that has the given text.
 func (o *Opener) enter(text []byte) level {
-	before := level{len(o.around), len(o.wrappers)}
+	before := level{len(o.around), len(o.wrappers), len(o.envelopes)}
 	o.depth, o.wrappers = o.depth+1, append(o.wrappers, Wrapper{text, len(o.around)})
 	return before
 }
 
 func (o *Opener) leave(to level) {
 	o.depth, o.around, o.wrappers = o.depth-1, o.around[:to.around], o.wrappers[:to.wrappers]
+	o.envelopes = o.envelopes[:to.envelopes]
 }
 
 func (o *Opener) pushContext(transport event.Transport, at, host, source []byte) {
@@ -192,9 +193,10 @@ type Fragment struct {
 	More  bool // the line goes on
 	Depth int  // how many containers are around it
 
-	line    int64
-	preview bool
-	around  Fields
+	line      int64
+	preview   bool
+	around    Fields
+	envelopes []string
 }
 
 var joinSeed = maphash.MakeSeed()
@@ -217,7 +219,7 @@ func (o *Opener) splitLine(text []byte, more bool, join ...[]byte) {
 		o.split = Split{}
 		return
 	}
-	f := &Fragment{Split: split, More: more, line: o.line, Depth: o.depth, preview: o.preview}
+	f := &Fragment{Split: split, More: more, line: o.line, Depth: o.depth, preview: o.preview, envelopes: slices.Clone(o.envelopes)}
 	for _, field := range o.around {
 		if one, _ := field.values(); len(one) > 0 && !bytes.Equal(field.name, rawField) {
 			f.around = append(f.around, Field{name: bytes.Clone(field.name), text: bytes.Clone(one), transport: field.transport})
@@ -229,6 +231,7 @@ func (o *Opener) splitLine(text []byte, more bool, join ...[]byte) {
 // OpenJoined visits the events in a whole line, whose first piece was f.
 func (o *Opener) OpenJoined(f *Fragment, text []byte) {
 	o.line, o.depth, o.preview, o.around = f.line, f.Depth, f.preview, append(o.around[:0], f.around...)
+	o.envelopes = append(o.envelopes[:0], f.envelopes...)
 	o.text(text)
 	o.depth = 0
 }
