@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"slices"
 
 	"trailctl/ingest/internal/container"
@@ -19,7 +20,7 @@ func (m *mapper) event(e *container.Entry) event.Event {
 		ev.Hash = m.hasher.Value(e.JSON, e.Raw)
 	}
 	if m.wantsFormers {
-		ev.Formers = m.formersOf(e, ev.Hash)
+		ev.Formers = m.formersOf(e)
 	}
 	m.statements = e.Around.AppendStatements(m.statements[:0])
 	if m.host != nil && !slices.ContainsFunc(m.statements, func(s container.Statement) bool { return s.Host != nil }) {
@@ -41,13 +42,14 @@ func (m *mapper) event(e *container.Entry) event.Event {
 	return ev
 }
 
-func (m *mapper) formersOf(e *container.Entry, own event.Hash) []event.Former {
+func (m *mapper) formersOf(e *container.Entry) []event.Former {
 	formers := slices.Clip(m.formers)
 	for _, w := range e.Wrappers {
 		formers = append(formers, event.Former{Hash: m.hasher.Text(w.Text), Layers: len(e.Around[:w.Around].AppendStatements(nil))})
 	}
 	if e.Fragment != nil {
-		formers = append(formers, event.Former{Hash: own, Layers: len(e.Around.AppendStatements(nil))})
+		piece := bytes.TrimRight(bytes.TrimLeft(e.Raw, " \t\r\n"), "\r\n")
+		formers = append(formers, event.Former{Hash: m.hasher.Text(piece), Layers: len(e.Around.AppendStatements(nil))})
 	}
 	return formers
 }

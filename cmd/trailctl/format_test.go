@@ -92,3 +92,17 @@ func TestFormat1StillShowsTampering(t *testing.T) {
 		})
 	}
 }
+
+// In testdata/format-1-wrapped, format 1 stored lines with their headers, and the pieces of a split line. It saw no call in Vector's envelope.
+func TestFormat1UnwrappedLess(t *testing.T) {
+	l := newLab(t)
+	l.check(os.CopyFS(l.path("old"), os.DirFS("testdata/format-1-wrapped")))
+	l.dir = l.path("old")
+	check := []string{"reconcile", "--vault", "vault", "--registry", "vault.registry", "--trust-before", "2027-01-06", "wrapped.log"}
+	l.must(0, check...)
+	honest := l.write("honest.log", []string{l.read("wrapped.log")})
+	l.replace("wrapped.log", `"tool-1"`, `"other"`)
+	l.replace("wrapped.log", `"tool-2"`, `"other"`)
+	l.says(l.must(1, check...).stdout, "2 calls were modified")
+	l.says(l.must(0, "backfill", "--vault", "vault", honest).stderr, "1 new, 5 already")
+}

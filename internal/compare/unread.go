@@ -75,7 +75,7 @@ const transportSkew = time.Minute
 
 // openFor adds the blocks in which an event can be, by any reading of it.
 func (x *Index) openFor(e *event.Event) error {
-	untimed := !e.StatedTime().Valid
+	untimed := !e.StatedTime().Valid || x.hasFormat1 // which knew fewer shapes
 	err := x.openAround(e, e.Time, e.TimeOrigin)
 	for i := 0; err == nil && i < len(e.Readings); i++ {
 		untimed = untimed || !e.Readings[i].Time.Valid

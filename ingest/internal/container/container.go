@@ -67,7 +67,7 @@ type Entry struct {
 
 	// Wrappers has the texts that the event was taken out of, outermost first, but for Splunk's and OTLP's.
 	Wrappers []Wrapper
-	// Envelopes names the JSON envelopes around the event.
+	// Envelopes names the transports' envelopes around the event.
 	Envelopes []string
 
 	// Split is set if the event came whole from a transport that splits lines. Fragment is set if this is no event yet.

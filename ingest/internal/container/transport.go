@@ -138,6 +138,7 @@ func (o *Opener) header(line []byte) bool {
 		}
 		o.Notes.found(e.Name)
 		defer o.leave(o.enter(line))
+		o.envelopes = append(o.envelopes, e.Name)
 		logged := group("time")
 		if stamp, err := time.Parse(time.Stamp, string(group("stamp"))); err == nil {
 			logged = stamp.AddDate(2000, 0, 0).AppendFormat(nil, time.DateTime) // a leap year has every day
