@@ -37,6 +37,9 @@ func (o *Opener) envelopeOf(v jsontree.Value) *envelope {
 }
 
 func (o *Opener) openEnvelope(e *envelope, v jsontree.Value) bool {
+	if o.depth > maxWrappers {
+		return false
+	}
 	payload := firstIn(e.Event, v)
 	text, isText := textOf(payload)
 	if e.Each == nil && !isText && payload.Kind() != jsontree.Object && payload.Kind() != jsontree.Array {
@@ -206,7 +209,7 @@ var joinSeed = maphash.MakeSeed()
 // at once, since it nearly always is a whole line. All else waits as a Fragment.
 func (o *Opener) splitLine(text []byte, more bool, join ...[]byte) {
 	o.statements = o.around.AppendStatements(o.statements[:0])
-	key := strconv.AppendInt(make([]byte, 0, 256), int64(o.depth), 10)
+	key := strconv.AppendBool(append(make([]byte, 0, 256), byte(o.depth)), o.preview)
 	for _, s := range o.statements {
 		join = append(join, s.Host, s.Source)
 	}
