@@ -45,11 +45,11 @@ func (m *mapper) event(e *container.Entry) event.Event {
 func (m *mapper) formersOf(e *container.Entry) []event.Former {
 	formers := slices.Clip(m.formers)
 	for _, w := range e.Wrappers {
-		formers = append(formers, event.Former{Hash: m.hasher.Text(w.Text), Layers: len(e.Around[:w.Around].AppendStatements(nil))})
+		formers = append(formers, event.Former{Hash: m.hasher.Text(w.Text), Layers: len(e.Around[:w.Around].AppendStatements(nil)), Piece: e.Fragment != nil})
 	}
 	if e.Fragment != nil {
 		piece := bytes.TrimRight(bytes.TrimLeft(e.Raw, " \t\r\n"), "\r\n")
-		formers = append(formers, event.Former{Hash: m.hasher.Text(piece), Layers: len(e.Around.AppendStatements(nil))})
+		formers = append(formers, event.Former{Hash: m.hasher.Text(piece), Layers: len(e.Around.AppendStatements(nil)), Piece: true})
 	}
 	return formers
 }

@@ -33,6 +33,14 @@ func TestOneTrailByEveryRoute(t *testing.T) {
 	l.reconcile(1, []string{"modified tool-1 eventHash"}, edited)
 }
 
+func TestAFurtherPieceIsAChange(t *testing.T) {
+	l := newLab(t)
+	log := []string{l.call(0), "policy reloaded", l.call(2)}
+	l.backfill(log, "--drop", "shipper")
+	longer := []string{log[0], stamp(l.at(0)) + " stdout P policy reloaded", stamp(l.at(0)) + " stdout F  by nobody", log[2]}
+	l.reconcile(1, []string{"modified eventHash"}, longer)
+}
+
 func TestRawFilesOfTwoHosts(t *testing.T) {
 	l := newLab(t)
 	log := l.calls(0, 3)

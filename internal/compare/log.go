@@ -154,29 +154,6 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 	return nil
 }
 
-// offerAsRegistered offers each event as itself or, if the trail lacks that, as the texts around it that the trail has.
-func (l *Log) offerAsRegistered(e *event.Entry) [2]match.Ticket {
-	if len(e.Request.Formers)+len(e.Response.Formers) == 0 {
-		return l.Offer(e)
-	}
-	offered := *e
-	for half, ev := range e.Events() {
-		found := l.index.Has(ev.Hash)
-		for _, former := range ev.Formers {
-			as := *ev
-			as.Hash, as.Context = former.Hash, ev.Context[:min(former.Layers, len(ev.Context))]
-			switch {
-			case l.index.Has(ev.Hash) || !l.index.Has(as.Hash):
-			case found: // a further piece of a split line
-				l.Offer(&event.Entry{Request: as})
-			default:
-				*offered.Events()[half], found = as, true
-			}
-		}
-	}
-	return l.Offer(&offered)
-}
-
 func addHash(sum, hash *event.Hash) {
 	for i := 0; i < len(sum); i += 8 {
 		binary.LittleEndian.PutUint64(sum[i:], binary.LittleEndian.Uint64(sum[i:])+binary.LittleEndian.Uint64(hash[i:]))

@@ -37,7 +37,8 @@ type Event struct {
 // A Former is a text that an event was taken out of. A trail may have registered that in its place.
 type Former struct {
 	Hash   Hash
-	Layers int // how many of the event's layers it has
+	Layers int  // how many of the event's layers it has
+	Piece  bool // it is, or wraps, only one piece of a split line
 }
 
 // UnknownPart is the Part of an event that was stored without one.
