@@ -32,6 +32,15 @@ type Input struct {
 	Progress func(bytesRead int64)
 }
 
+// A Resume says where the reading of a log goes on once it has grown. The zero Resume is its start.
+type Resume struct {
+	Offset int64 `json:"offset"` // in its content
+	Line   int64 `json:"line"`
+
+	// Done is where the entries that were read end. It is past Offset while a split line waits for its last piece.
+	Done int64 `json:"done"`
+}
+
 // A Prefix identifies the start of an input's content, once decompressed and in UTF-8.
 type Prefix struct {
 	Bytes  int64 `json:"bytes"`

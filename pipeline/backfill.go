@@ -11,15 +11,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"trailctl/ingest"
 	"trailctl/internal/registry"
 	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
-	"trailctl/internal/version"
 	"trailctl/register"
 	"trailctl/seal"
 )
@@ -48,7 +45,7 @@ type Options struct {
 	// Trail and Registry, if given, must be the vault's.
 	Trail, Registry string
 
-	Holder         seal.PublicKey   // seals this run and later ones to another key
+	Holder         seal.PublicKey   // if given, it must be one of the current holders
 	IssuerKey      *seal.PrivateKey // signs the checkpoint
 	ChainID        int64            // asks for anchoring, for this run and later ones
 	CheckpointOnly bool             // registers no document per call for this run
@@ -71,8 +68,9 @@ type Result struct {
 
 	Read     int64           `json:"calls_read"`
 	Added    int64           `json:"calls_added"`
-	Known    int64           `json:"calls_known"`   // the vault, or an earlier input, had them
-	Untimed  int64           `json:"calls_untimed"` // of those added; another copy of their log would add them again
+	Known    int64           `json:"calls_known"`           // the vault, or an earlier input, had them
+	Untimed  int64           `json:"calls_untimed"`         // of those added; another copy of their log would add them again
+	Pruned   int64           `json:"calls_pruned,omitzero"` // left out, since a prune order has let their time go
 	Others   int64           `json:"other_events_added"`
 	Skipped  int64           `json:"skipped_events"`      // by a shape of the user's own
 	Dropped  int64           `json:"dropped_by_recorder"` // calls that a recorder could not log, newly reported
@@ -123,7 +121,7 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 		return Result{}, err
 	}
 	result := Result{Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}
-	if err := store(ctx, v, opts, &result); err != nil {
+	if err := store(ctx, v, &opts, &result); err != nil {
 		return result, err
 	}
 	if opts.Stored != nil {
@@ -131,6 +129,9 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	}
 	result.Upload, err = register.Uploader{Options: opts.Upload, Folder: v}.Run(ctx)
 	result.Reasons = append(result.Reasons, result.Upload.Reasons...)
+	if err == nil {
+		err = maintain(ctx, v, opts.Upload)
+	}
 	return result, err
 }
 
@@ -162,82 +163,4 @@ func (o Options) check(v *vault.Vault) error {
 		err = fmt.Errorf("%s holds trail %s, not %s; check --vault, and if it is right, the vault was replaced", o.Vault, v.Settings.Trail, id)
 	}
 	return err
-}
-
-// store holds the writing lock only until the run is in the vault, so a long
-// upload never keeps the next backfill out.
-func store(ctx context.Context, v *vault.Folder, opts Options, result *Result) error {
-	unlock, err := v.LockWriting()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if err := cmp.Or(v.Refresh(), v.CheckPresent()); err != nil {
-		return err
-	}
-	manifest, err := opts.manifest(v.Settings, v.Runs)
-	if err != nil {
-		return err
-	}
-	manifest.Registered, err = register.Uploader{Options: opts.Upload, Folder: v}.Check(ctx)
-	if err != nil && !errors.Is(err, register.ErrUnreachable) {
-		return err
-	}
-	writer, err := v.NewRun()
-	if err != nil {
-		return err
-	}
-	defer writer.Close()
-	result.SetAside = writer.SetAside
-
-	r := &reader{vault: v, inputs: opts.Inputs, splunk: opts.Splunk, pulled: opts.Pulled, options: manifest.Reading, result: result}
-	sealing := sealing{holder: manifest.Holder, dataKey: manifest.DataKey.Public, callsPerKey: cmp.Or(opts.CallsPerKey, trail.BlockEntries)}
-	if err := runStages(ctx, r, sealing, writer); err != nil {
-		return err
-	}
-	// An event keeps its label, so a trail does not begin with a log that is not
-	// understood. Once it has begun, nothing may be left unprotected for that reason.
-	if err := ingest.CheckRecognised(result.Sources); err != nil && !hasCalls(v.Runs) {
-		return err
-	}
-	result.Known, result.Reasons = max(0, result.Read-result.Added-result.SecondVersions), append(result.Reasons, result.Doubts...)
-	manifest.Sources = r.sources
-	run, err := writer.Commit(manifest, opts.IssuerKey)
-	if err != nil {
-		return err
-	}
-	result.Checkpoint, result.Holder, result.Servers = run.Number, manifest.Holder.String(), serversOf(run)
-	if opts.IssuerKey != nil {
-		result.Signer = opts.IssuerKey.Address().String()
-	}
-	return nil
-}
-
-func hasCalls(runs []*vault.Run) bool {
-	return slices.ContainsFunc(runs, func(r *vault.Run) bool { return r.Checkpoint.Statement.Count > 0 })
-}
-
-// manifest starts the new run's manifest from the options and what it inherits.
-func (o Options) manifest(settings vault.Settings, earlier []*vault.Run) (trail.Manifest, error) {
-	last := trail.Manifest{Holder: settings.Holder, ChainID: settings.ChainID}
-	if len(earlier) > 0 {
-		run := earlier[len(earlier)-1]
-		if last = run.Manifest; run.Checkpoint.Signature != nil && o.IssuerKey == nil {
-			return last, errors.New("this trail's checkpoints are signed, and an unsigned one would count as tampering; give --issuer-key")
-		}
-	}
-	next := trail.Manifest{
-		CreatedAt:      time.Now().UTC().Truncate(time.Second),
-		Version:        version.String(),
-		Holder:         cmp.Or(o.Holder, last.Holder),
-		CheckpointOnly: o.CheckpointOnly || settings.CheckpointOnly,
-		ChainID:        cmp.Or(o.ChainID, last.ChainID),
-		DataKey:        last.DataKey,
-		Reading:        o.Reading.Over(last.Reading),
-	}
-	var err error
-	if next.DataKey == nil || next.Holder != last.Holder {
-		next.DataKey, err = trail.NewDataKey(next.Holder)
-	}
-	return next, err
 }

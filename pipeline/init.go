@@ -30,8 +30,9 @@ const maxSettingLength = 4096
 // InitOptions are the choices that are fixed when a vault is made.
 type InitOptions struct {
 	Vault          string
-	Registry       string         // a URL or a file; by default the file Vault.registry
-	Holder         seal.PublicKey // by default that of the key in Vault.key, which is made if need be
+	Registry       string           // a URL or a file; by default the file Vault.registry
+	Holder         seal.PublicKey   // by default that of the key in Vault.key, which is made if need be
+	MoreHolders    []seal.PublicKey // any of whom can open the events, and give orders
 	Issuer         string
 	CheckpointOnly bool  // register no document per call
 	PublicActors   bool  // register actors' names, not pseudonyms
@@ -77,7 +78,7 @@ func Init(opts InitOptions) (Created, error) {
 		return Created{}, err
 	}
 	if settings.Holder.IsZero() {
-		created.KeyFile = base + ".key"
+		created.KeyFile, settings.OwnKey = base+".key", true
 		if settings.Holder, err = holderIn(created.KeyFile); err != nil {
 			return Created{}, err
 		}
@@ -88,7 +89,7 @@ func Init(opts InitOptions) (Created, error) {
 func (o InitOptions) settings() (vault.Settings, error) {
 	settings := vault.Settings{
 		Format: trail.Format, Trail: trail.NewID(), CreatedAt: time.Now().UTC().Truncate(time.Second),
-		Issuer: cmp.Or(o.Issuer, DefaultIssuer), Holder: o.Holder,
+		Issuer: cmp.Or(o.Issuer, DefaultIssuer), Holder: o.Holder, MoreHolders: o.MoreHolders,
 		CheckpointOnly: o.CheckpointOnly, PublicActors: o.PublicActors, ChainID: o.ChainID,
 	}
 	rand.Read(settings.PseudonymKey[:])

@@ -2,10 +2,13 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
+	"trailctl/internal/vault"
 )
 
 // A Pull says which index times a backfill asked Splunk for.
@@ -17,23 +20,21 @@ type Pull struct {
 
 // pull reads what Splunk has indexed since the last whole pull. The new cursor
 // goes into the run's manifest, so it is stored with the events or not at all.
-func (r *reader) pull(ctx context.Context) error {
-	id := event.Hash(r.splunk.ID())
-	var cursors []time.Time
-	for _, source := range r.earlier {
-		if source.Cursor.Search == id {
-			cursors = append(cursors, source.Cursor.IndexedBefore)
-		}
-	}
-	next, err := r.splunk.Next(ctx, cursors)
+func (r *reader) pull(ctx context.Context, search *splunk.Search, progress func(bytes int64)) error {
+	id := event.Hash(search.ID())
+	cursors, err := cursorsOf(r.vault.Vault, id)
 	if err != nil {
 		return err
 	}
-	stream := r.splunk.Export(ctx, next)
+	next, err := search.Next(ctx, cursors)
+	if err != nil {
+		return err
+	}
+	stream := search.Export(ctx, next)
 	defer stream.Close()
 	stream.KeepPartial = true // what did arrive is better protected now
 	input := stream.Input()
-	input.Progress = r.pulled
+	input.Progress = progress
 	file := newLogFile(input, r.earlier)
 	file.coversNothing = true
 	source, err := r.readInput(ctx, input, file)
@@ -47,4 +48,25 @@ func (r *reader) pull(ctx context.Context) error {
 	}
 	r.account(source, file)
 	return nil
+}
+
+// cursorsOf returns a search's latest cursors, in order. It reads back as far as one that is not in the future.
+func cursorsOf(v *vault.Vault, search event.Hash) (cursors []time.Time, err error) {
+	for back := 1; ; back *= trail.SummaryStep {
+		first := v.Last() - back + 1
+		if err := v.Load(func(t *trail.Totals) bool { return t.Pulls && t.Last >= first }); err != nil {
+			return nil, err
+		}
+		cursors = nil
+		for _, run := range v.Runs() {
+			for _, source := range run.Manifest.Sources {
+				if run.Number >= first && source.Cursor.Search == search {
+					cursors = append(cursors, source.Cursor.IndexedBefore)
+				}
+			}
+		}
+		if first <= 1 || slices.ContainsFunc(cursors, time.Now().After) {
+			return cursors, nil
+		}
+	}
 }

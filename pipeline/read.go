@@ -9,7 +9,6 @@ import (
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
-	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
@@ -17,35 +16,44 @@ import (
 // A reader turns the inputs into the entries that are new.
 type reader struct {
 	vault   *vault.Folder
-	inputs  []ingest.Input
-	splunk  *splunk.Search
-	pulled  func(bytes int64)
 	options ingest.Options
 	result  *Result
+	batcher *batcher
 
 	index        *compare.Index
 	covered      event.Span       // by the earlier runs
+	pruned       event.Time       // up to which nothing is taken in again
 	earlier      []trail.Source   // what they, and then this run, read
 	sources      []trail.Source   // this run's
 	alternatives []ingest.Options // the earlier runs' options, which may have placed an event elsewhere than today's do
-	batcher      *batcher
-	recalled     bool // a later log may repeat what is stored now
+	recalled     bool             // a later log may repeat what is stored now
 }
 
-func (r *reader) read(ctx context.Context, b *batcher) error {
-	r.batcher, r.index = b, compare.NewIndex(r.vault.Runs)
-	if err := r.index.OpenVersions(); err != nil {
+// prepare learns what the earlier runs hold.
+func (r *reader) prepare() (err error) {
+	v := r.vault
+	if r.pruned, err = v.PrunedTime(); err != nil {
 		return err
 	}
-	for _, run := range r.vault.Runs {
-		r.covered.Join(run.Manifest.Past)
-		r.earlier = append(r.earlier, run.Manifest.Sources...)
+	for _, part := range v.Parts() {
+		r.covered.Join(part.Past)
+	}
+	for _, run := range v.Runs() { // every run that changed the options is among them
 		if reading := run.Manifest.Reading; !reading.Equal(r.options) && !slices.ContainsFunc(r.alternatives, reading.Equal) {
 			r.alternatives = append(r.alternatives, reading)
 		}
 	}
-	for i, input := range r.inputs {
-		r.recalled = i < len(r.inputs)-1 || r.splunk != nil
+	r.index = compare.NewIndex(v.Vault)
+	return r.index.OpenVersions()
+}
+
+// readAll reads each input whole, and then pulls from Splunk.
+func (r *reader) readAll(ctx context.Context, opts *Options) (err error) {
+	if r.earlier, err = earlierSources(r.vault.Vault); err != nil {
+		return err
+	}
+	for i, input := range opts.Inputs {
+		r.recalled = i < len(opts.Inputs)-1 || opts.Splunk != nil
 		file := newLogFile(input, r.earlier)
 		source, err := r.readInput(ctx, input, file)
 		if err != nil {
@@ -53,17 +61,36 @@ func (r *reader) read(ctx context.Context, b *batcher) error {
 		}
 		r.account(source, file)
 	}
-	if r.splunk != nil {
-		r.recalled = false
-		if err := r.pull(ctx); err != nil {
-			return err
-		}
+	if r.recalled = false; opts.Splunk != nil {
+		return r.pull(ctx, opts.Splunk, opts.Pulled)
 	}
+	return nil
+}
+
+// earlierSources returns what the latest runs read, and every log with no times that was ever backfilled.
+func earlierSources(v *vault.Vault) (sources []trail.Source, err error) {
+	followed, err := v.Latest(func(t *trail.Totals) bool { return t.Positions })
+	if err != nil {
+		return nil, err
+	}
+	err = v.Load(func(t *trail.Totals) bool {
+		return t.Prefixes || followed > 0 && t.Last > followed && t.First <= followed+runsPerSnapshot
+	})
+	for _, run := range v.Runs() {
+		sources = append(sources, run.Manifest.Sources...)
+	}
+	return sources, err
+}
+
+// runsPerSnapshot is the most runs that a follow makes before it writes down the positions of all its files again.
+const runsPerSnapshot = 256
+
+func (r *reader) finish() error {
 	if r.result.Dropped > 0 {
 		r.result.Reasons = append(r.result.Reasons,
 			fmt.Sprintf("a recorder could not log %d calls, and nothing protects those; check its disk", r.result.Dropped))
 	}
-	return b.flush()
+	return r.batcher.flush()
 }
 
 func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFile) (ingest.Source, error) {
@@ -81,6 +108,8 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFil
 			switch known := (tickets[0].Matched() || !e.Request.Exists()) && (tickets[1].Matched() || !e.Response.Exists()); {
 			case known || e.Skipped:
 				return false, nil
+			case r.wasPruned(e):
+				return false, nil
 			case alone && l == first:
 				return false, r.store(l, trail.Entry{Entry: *e})
 			}
@@ -90,13 +119,25 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFil
 	})
 }
 
+// wasPruned reports whether an entry is from a time that a prune order has let go, and counts it if so.
+func (r *reader) wasPruned(e *event.Entry) bool {
+	pruned := r.pruned.Valid
+	for _, ev := range e.Events() {
+		pruned = pruned && (!ev.Exists() || ev.Time.Valid && ev.Time.Millis <= r.pruned.Millis)
+	}
+	if pruned && e.Kind == event.Call {
+		r.result.Pruned++
+	}
+	return pruned
+}
+
 // account adds an input that has been read to the result and the manifest.
 func (r *reader) account(source ingest.Source, file *logFile) {
 	if file.startsAlike != "" {
 		r.result.Doubts = append(r.result.Doubts, fmt.Sprintf("%s has no times and starts like %s, which was read before. "+
 			"Nothing says whether those calls were made again or only copied, so all were stored", source.Name, file.startsAlike))
 	}
-	if source.Idle && len(r.vault.Runs) > 0 {
+	if source.Idle && r.vault.Last() > 0 {
 		source.Unrecognised = ""
 	}
 	stored := file.source(source)

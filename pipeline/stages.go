@@ -26,10 +26,14 @@ type batch struct {
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // runStages reads on one goroutine, commits and seals on one for each core, and writes in order on another.
-func runStages(ctx context.Context, r *reader, s sealing, w *vault.RunWriter) error {
+func runStages(ctx context.Context, r *reader, read func(context.Context, *reader) error, s sealing, w *vault.RunWriter) error {
 	return parallel.Map(ctx,
 		func(ctx context.Context, submit func(*batch, int64) error) error {
-			return r.read(ctx, &batcher{submit: submit, subject: r.vault.Subject, subjects: map[string]string{}})
+			r.batcher = &batcher{submit: submit, subject: r.vault.Subject, subjects: map[string]string{}}
+			if err := read(ctx, r); err != nil {
+				return err
+			}
+			return r.finish()
 		},
 		func(_ context.Context, b *batch) (struct{}, error) { return struct{}{}, s.seal(b) },
 		func(b *batch, _ struct{}) error {

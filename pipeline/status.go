@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,9 +17,10 @@ import (
 
 // StatusOptions say what Status should demand of a vault.
 type StatusOptions struct {
-	Vault  string
-	MaxAge time.Duration     // if set, no server may have been silent for longer
-	Keys   []seal.PrivateKey // if any, they must open every run
+	Vault   string
+	MaxAge  time.Duration     // if set, no server may have been silent for longer
+	Servers []string          // if any, only these are watched, and each must have a call
+	Keys    []seal.PrivateKey // if any, they must open every run
 }
 
 // A State is what a vault says of itself. The registry is not asked, so it is no evidence.
@@ -29,7 +29,10 @@ type State struct {
 	Continues   string    `json:"continues,omitempty"` // the trail before a break
 	Registry    string    `json:"registry"`
 	Rehearsal   bool      `json:"rehearsal"`
-	Holder      string    `json:"holder"`
+	Holder      string    `json:"holder"` // the first of the Holders
+	Holders     []string  `json:"holders"`
+	Orders      int       `json:"orders"`
+	Pruned      int       `json:"pruned_checkpoints"` // whose entries are gone, and not counted here
 	Calls       int64     `json:"calls"`
 	Others      int64     `json:"other_events"`
 	Versions    int64     `json:"second_versions"`
@@ -67,72 +70,71 @@ func Status(opts StatusOptions) (State, error) {
 	if err := cmp.Or(err, v.CheckPresent()); err != nil {
 		return State{}, err
 	}
-	runs := v.Runs
+	total, err := v.Total(v.Pruned + 1)
+	if err != nil {
+		return State{}, err
+	}
 	state := State{
 		Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry()),
-		Holder: v.Settings.Holder.String(), Checkpoints: len(runs), Servers: serversOf(runs...),
+		Checkpoints: v.Last(), Servers: serversOf(total), Pruned: v.Pruned, Orders: len(v.Orders()),
+		Calls: total.Entries[event.Call], Others: total.Entries[event.Other], Versions: total.Entries[event.SecondVersion],
 		PendingCheckpoints: int64(owed.PendingCheckpoints), PendingCalls: owed.PendingCalls, Rejected: owed.Rejected,
 	}
 	state.Pending = state.PendingCheckpoints + state.PendingCalls
 	if v.Settings.Continues != nil {
 		state.Continues = string(v.Settings.Continues.Trail)
 	}
-	for _, run := range runs {
-		for kind, total := range [event.Kinds]*int64{&state.Calls, &state.Others, &state.Versions} {
-			count, _ := run.Checkpoint.Statement.List(event.Kind(kind))
-			*total += count
+	holders := append([]seal.PublicKey{v.Settings.Holder}, v.Settings.MoreHolders...)
+	if head := v.Head(); head != nil {
+		holders, state.LastRun = head.Holders(), head.Manifest.CreatedAt
+	}
+	for _, holder := range holders {
+		state.Holders = append(state.Holders, holder.String())
+	}
+	if state.Holder = state.Holders[0]; opts.MaxAge > 0 {
+		err = state.checkAge(v.Vault, total, opts)
+	}
+	if len(opts.Keys) > 0 && err == nil {
+		if err = v.Load(func(t *trail.Totals) bool { return t.Last > v.Pruned }); err == nil {
+			err = state.checkKeys(v.Runs(), vault.NewKeyring(opts.Keys))
 		}
-		state.Holder, state.LastRun = run.Manifest.Holder.String(), run.Manifest.CreatedAt
-	}
-	if opts.MaxAge > 0 {
-		state.checkAge(runs, opts.MaxAge)
-	}
-	if len(opts.Keys) > 0 {
-		err = state.checkKeys(runs, vault.NewKeyring(opts.Keys))
 	}
 	return state, err
 }
 
-func serversOf(runs ...*vault.Run) (servers []Server) {
-	sums := map[string]trail.Server{}
-	for _, run := range runs {
-		for _, server := range run.Manifest.Servers {
-			sum := sums[server.Name]
-			sum.Calls += server.Calls
-			sum.Span.Join(server.Span)
-			sums[server.Name] = sum
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(sums)) {
-		server := Server{Name: name, Calls: sums[name].Calls}
-		if span := sums[name].Span; !span.IsZero() {
-			server.First, server.Last = span.From.UTC(), span.To.UTC()
+func serversOf(total trail.Summary) (servers []Server) {
+	for _, sum := range total.Servers {
+		server := Server{Name: sum.Name, Calls: sum.Calls}
+		if !sum.Span.IsZero() {
+			server.First, server.Last = sum.Span.From.UTC(), sum.Span.To.UTC()
 		}
 		servers = append(servers, server)
 	}
 	return servers
 }
 
-func (s *State) checkAge(runs []*vault.Run, maxAge time.Duration) {
-	oldest := time.Now().Add(-maxAge)
-	lastAdded := map[string]time.Time{} // stands in for the time of calls that have none
-	for _, run := range runs {
-		for _, server := range run.Manifest.Servers {
-			lastAdded[server.Name] = run.Manifest.CreatedAt
-		}
-	}
-	if len(s.Servers) == 0 {
+func (s *State) checkAge(v *vault.Vault, total trail.Summary, opts StatusOptions) error {
+	oldest := time.Now().Add(-opts.MaxAge)
+	if len(s.Servers)+len(opts.Servers) == 0 {
 		s.Reasons = append(s.Reasons, "the vault has no calls yet; check the backfill and its export")
 	}
-	for _, server := range s.Servers {
-		if last := cmp.Or(server.Last, lastAdded[server.Name]); last.Before(oldest) {
-			s.Reasons = append(s.Reasons, fmt.Sprintf("server %q has been silent since %s; check that its log still reaches the export",
-				server.Name, last.Format(time.RFC3339)))
+	for _, name := range opts.Servers {
+		if !slices.ContainsFunc(s.Servers, func(server Server) bool { return server.Name == name }) {
+			s.Reasons = append(s.Reasons, fmt.Sprintf("server %q has no call in the trail; check its name, and that its log reaches the backfill", name))
 		}
 	}
-	if owed := int(s.PendingCheckpoints); 0 < owed && owed <= len(runs) && runs[len(runs)-owed].Manifest.CreatedAt.Before(oldest) {
-		s.Reasons = append(s.Reasons, fmt.Sprintf("checkpoint %d is still not registered; run trailctl register", len(runs)-owed+1))
+	for i, server := range s.Servers {
+		last := cmp.Or(server.Last, total.Servers[i].Added) // for calls that have no time
+		if last.Before(oldest) && (opts.Servers == nil || slices.Contains(opts.Servers, server.Name)) {
+			s.Reasons = append(s.Reasons, fmt.Sprintf("server %q has been silent since %s; check that its log still reaches the export, "+
+				"or if it is retired, name the others with --server", server.Name, last.Format(time.RFC3339)))
+		}
 	}
+	owed, err := v.Run(v.Last() - int(s.PendingCheckpoints) + 1)
+	if owed != nil && owed.Manifest.CreatedAt.Before(oldest) {
+		s.Reasons = append(s.Reasons, fmt.Sprintf("checkpoint %d is still not registered; run trailctl register", owed.Number))
+	}
+	return err
 }
 
 // checkKeys opens the first entry in each run.
@@ -174,7 +176,8 @@ func openFirst(run *vault.Run, keys *vault.Keyring) error {
 	if err != nil {
 		return err
 	}
-	if entries[0].Kind != event.Other {
+	// A record stays sealed to the first holder of its time.
+	if entries[0].Sealed != nil && keys.Has(run.Manifest.Holder) {
 		_, err = keys.Records().Open(entries[0].Sealed)
 	}
 	if err == nil {

@@ -122,6 +122,9 @@ func (r *reader) coverOf(l *compare.Log) cover {
 		}
 		sameFile := l.Name != "-" && slices.ContainsFunc(b.Run().Manifest.Sources, func(s trail.Source) bool { return s.Name == l.Name })
 		for row := range x.Rows(b) {
+			if row.Erased {
+				continue
+			}
 			span, named := l.StreamSpan(row.Stream)
 			if !named {
 				span = whole

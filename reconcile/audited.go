@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,23 +33,20 @@ type auditedVault struct {
 
 // auditVault recomputes the root and the leaf of every entry in the scope, and checks them against their checkpoints.
 func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, opts *Options) (*auditedVault, error) {
-	needs := func(e *trail.Extent, kind event.Kind) bool { return kind == event.SecondVersion || opts.Scope.needs(e) }
-	a := &auditedVault{
-		vault: v, view: view, runs: map[*vault.Run]*audit.Run{}, index: compare.NewIndex(v.Runs),
-		faulty: map[*compare.Block][]bool{}, prints: map[*compare.Block]uint64{}, hosts: map[string]bool{},
-	}
-	var err error
-	a.Chain, err = audit.CheckChain(ctx, v, view, func(r *vault.Run) bool {
-		return slices.ContainsFunc(r.Segments(), func(s *vault.Segment) bool { return needs(&s.Extent, s.Kind) })
-	})
+	need := audit.Need{Since: opts.Scope.Since, Has: opts.Scope.needs}
+	chain, err := audit.CheckChain(ctx, v, view, need)
 	if err != nil {
 		return nil, err
+	}
+	a := &auditedVault{
+		Chain: chain, vault: v, view: view, runs: map[*vault.Run]*audit.Run{}, index: compare.NewIndex(v),
+		faulty: map[*compare.Block][]bool{}, prints: map[*compare.Block]uint64{}, hosts: map[string]bool{},
 	}
 	var blocks []*vault.Block
 	for _, r := range a.Runs {
 		a.runs[r.Run] = r
 		for _, segment := range r.Segments() {
-			if !needs(&segment.Extent, segment.Kind) {
+			if !need.Segment(segment) {
 				continue
 			}
 			all, err := segment.Blocks()
@@ -59,25 +57,36 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 				a.lose(r, segment.Span)
 				a.report(r, fmt.Sprintf("%v, so %d entries cannot be checked", err, segment.Entries))
 			}
-			blocks = append(blocks, slices.DeleteFunc(all, func(b *vault.Block) bool { return !needs(&b.Extent, segment.Kind) })...)
+			blocks = append(blocks, slices.DeleteFunc(all, func(b *vault.Block) bool { return segment.Kind != event.SecondVersion && !need.Has(&b.Extent) })...)
 		}
 	}
 	if err := a.inspect(ctx, blocks, opts); err != nil {
 		return nil, err
 	}
 	for _, r := range a.Runs {
+		// What a pruned run had cannot be told from an insertion.
+		if r.Covers.From.Valid && a.Pruned.Valid && r.Covers.From.Millis <= a.Pruned.Millis {
+			if r.Covers.From = event.At(a.Pruned.Millis + 1); r.Covers.To.Millis <= a.Pruned.Millis {
+				r.Covers = event.Span{}
+			}
+		}
 		a.covered.Join(r.Covers)
 	}
 	a.joins.settle()
-	a.index.Damaged = func(r *vault.Run, err error) error {
-		if damage, ok := errors.AsType[*vault.Damage](r.Damaged(err)); ok {
-			a.report(a.runs[r], damage.Cause.Error())
+	a.index.Damaged = func(err error) error {
+		if damage, ok := errors.AsType[*vault.Damage](err); ok {
+			a.report(outOfScope, damage.Cause.Error())
 			return nil
 		}
 		return err
 	}
 	return a, nil
 }
+
+// outOfScope stands for a run that was read only because a log's event could be in it. No entry of it is judged.
+var outOfScope = &audit.Run{Run: &vault.Run{}}
+
+func (a *auditedVault) runOf(r *vault.Run) *audit.Run { return cmp.Or(a.runs[r], outOfScope) }
 
 func (a *auditedVault) report(r *audit.Run, note string) {
 	if d := (audit.Damage{Registration: &r.Registration, Note: note}); !slices.Contains(a.Damage[max(0, len(a.Damage)-trail.SegmentBlocks):], d) {
@@ -135,7 +144,7 @@ func (a *auditedVault) add(b *vault.Block, in *audit.Inspection, opts *Options) 
 	block, err := a.index.AddBlock(b, in.Entries, func(row, half int) bool {
 		e := &in.Entries[row].Entry
 		t := e.Events()[half].Time
-		return e.Kind != event.SecondVersion && (in.Faults[row] != "" || opts.Scope.has(e) && (!t.Valid || opts.Scope.hasTime(t)))
+		return e.Kind != event.SecondVersion && !in.Entries[row].Erased && (in.Faults[row] != "" || opts.Scope.has(e) && (!t.Valid || opts.Scope.hasTime(t)))
 	})
 	if err != nil {
 		return err

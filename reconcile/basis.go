@@ -23,6 +23,7 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 		t.Break = &Break{string(settings.Continues.Trail), settings.Continues.Reason}
 	}
 	holder, unconfirmed := settings.Holder, false
+	t.Checkpoints = a.Summarised
 	for _, r := range a.Runs {
 		if r.Fault == nil && r.Manifest.Holder != holder {
 			if r.Run.Number > 1 {

@@ -62,7 +62,7 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, err
 	}
 	defer v.Close()
 	keys := vault.NewKeyring(opts.Keys)
-	if !keys.IsEmpty() && len(v.Runs) > 0 && !slices.ContainsFunc(v.Runs, keys.Holds) {
+	if !keys.IsEmpty() && v.Last() > 0 && !slices.ContainsFunc(v.Runs(), keys.Holds) {
 		return Exported{}, fmt.Errorf("no --key opens any run of %s; trailctl status shows its holder's public key", opts.Vault)
 	}
 	export := receipt.Export{

@@ -77,7 +77,7 @@ type subject struct {
 // subjectOf gathers the facts about a row. It reports false if the row gets no verdict of its own.
 func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged bool) {
 	id, kind := row.First(), b.Segment.Kind
-	s = subject{Row: row, run: j.runs[b.Run()], version: match.None, isOther: kind == event.Other}
+	s = subject{Row: row, run: j.runOf(b.Run()), version: match.None, isOther: kind == event.Other}
 	if j.isFaulty(b, row.Number) {
 		s.fault = "damaged"
 	}
@@ -95,7 +95,7 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 		return s, false
 	case joined && !s.isOther:
 		s.Events[event.Response], s.joined = other, true
-		if run := j.runs[j.index.BlockOf(other).Run()]; s.run.Vouches() && !run.Vouches() && j.index.Expected(other) {
+		if run := j.runOf(j.index.BlockOf(other).Run()); s.run.Vouches() && !run.Vouches() && j.index.Expected(other) {
 			s.run = run
 		}
 	}
@@ -183,7 +183,7 @@ func (j *judge) judge(ctx context.Context, t *tally) error {
 		done += trail.BlockEntries
 		j.opts.progress("judging", done, int64(len(j.index.Blocks))*trail.BlockEntries)
 		for _, row := range result.intact {
-			t.count(Intact, kindOf(b.Segment.Kind), row.Server, j.timeOf(row), j.runs[b.Run()].Entry.RegisteredAt)
+			t.count(Intact, kindOf(b.Segment.Kind), row.Server, j.timeOf(row), j.runOf(b.Run()).Entry.RegisteredAt)
 		}
 		for _, f := range result.findings {
 			if err := t.add(f); err != nil {
@@ -216,7 +216,7 @@ func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result judged
 
 // judgeLeftovers gives a verdict to each entry that only the log has.
 func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
-	lost, opens := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs, j.keys.Holds)
+	lost, opens := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs(), j.keys.Holds)
 	for _, left := range j.leftovers {
 		if left.paired {
 			continue

@@ -23,6 +23,9 @@ type Trust struct {
 	Signers  []seal.Address // one of them must have signed each checkpoint
 	MaxLag   time.Duration  // how long after a call its registration may come
 	Rate     float64        // look-ups a second; 20 by default
+
+	// Cache names a file that remembers what the registry confirmed, so that the next check asks only for what is new.
+	Cache string
 }
 
 func (t Trust) view() (*audit.RegistryView, error) {
@@ -31,6 +34,11 @@ func (t Trust) view() (*audit.RegistryView, error) {
 	if t.Trail != "" {
 		if v.Trail, err = trail.ParseID(t.Trail); err != nil {
 			return nil, fmt.Errorf("--trail: %w", err)
+		}
+	}
+	if t.Cache != "" {
+		if v.Cache, err = audit.ReadCache(t.Cache); err != nil {
+			return nil, fmt.Errorf("--cache: %w", err)
 		}
 	}
 	v.Registry, err = registry.Open(v.Address, registry.Options{Rate: t.Rate})

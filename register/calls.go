@@ -34,7 +34,7 @@ type upload struct {
 
 func (j *job) sendCalls(ctx context.Context) error {
 	// With nothing to send, another upload is no reason for a partial result.
-	if book, err := readLedger(j.vault, j.runs); err != nil || len(j.owedCalls(book)) == 0 {
+	if _, owed, err := j.owedCalls(); err != nil || len(owed) == 0 {
 		return err
 	}
 	unlock, err := j.vault.LockUpload()
@@ -47,11 +47,14 @@ func (j *job) sendCalls(ctx context.Context) error {
 	defer unlock()
 
 	u := &upload{job: j, unsaved: true}
-	if u.ledger, err = readLedger(j.vault, j.runs); err != nil {
+	var owed spans
+	if u.ledger, owed, err = j.owedCalls(); err != nil {
 		return err
 	}
-	owed := j.owedCalls(u.ledger)
-	u.ledger.Through, u.total = j.mark(), owed.count()
+	if u.ledger.Through, err = j.mark(); err != nil {
+		return err
+	}
+	u.total = owed.count()
 	var damage error
 	done := make(chan struct{})
 	saving, ctx := errgroup.WithContext(ctx)
@@ -67,16 +70,18 @@ func (j *job) sendCalls(ctx context.Context) error {
 	return cmp.Or(saving.Wait(), damage, err)
 }
 
-// owedCalls drops from the ledger what is to be sent again, and returns the
-// pending calls of the runs whose checkpoints are confirmed.
-func (j *job) owedCalls(book *ledger) spans {
-	if j.lostFrom > 0 {
-		book.keep(j.runs[:j.lostFrom-1])
+// owedCalls reads the ledger, drops from it what is to be sent again, and returns
+// the pending calls of the runs whose checkpoints are confirmed.
+func (j *job) owedCalls() (*ledger, spans, error) {
+	book, err := readLedger(j.vault, j.last)
+	if err == nil && j.lostFrom > 0 {
+		err = book.keep(j.vault, j.lostFrom-1)
 	}
 	if j.RetryRejected {
 		book.Rejected = nil
 	}
-	return book.pending(j.runs[:j.confirmed])
+	owed, pendingErr := book.pending(j.vault, j.confirmed)
+	return book, owed, cmp.Or(err, pendingErr)
 }
 
 func (u *upload) send(ctx context.Context, owed spans, unreadable func(error)) error {
@@ -87,7 +92,7 @@ func (u *upload) send(ctx context.Context, owed spans, unreadable func(error)) e
 		size, send = registry.BatchSize, func(p parcel) error { return file.RegisterAll(ctx, p.documents) }
 	}
 	var stopped error
-	for p := range u.parcels(owed, size, unreadable) {
+	for p := range u.parcels(owed, size, unreadable, u.settle) {
 		if stopped = ctx.Err(); stopped != nil {
 			break
 		}
@@ -108,6 +113,14 @@ func (u *upload) sendOne(ctx context.Context, d lemma.Document) error {
 		return errOtherRoot
 	}
 	return err
+}
+
+// settle notes that a call needs no document.
+func (u *upload) settle(number int64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.ledger.Registered.add(span{number, number + 1})
+	u.unsaved = true
 }
 
 // record enters the registry's answer for a parcel. Its error ends the upload.

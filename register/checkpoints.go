@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"trailctl/commit"
@@ -27,19 +26,27 @@ const (
 // for that of other runs with the same numbers.
 type mark struct {
 	Checkpoint commit.Hash `json:"checkpoint"`
+	Number     int         `json:"number,omitzero"` // where to look for it
 }
 
-// place returns the number of the marked run, or 0 if it is none of runs.
-func (m mark) place(runs []*vault.Run) int {
-	return 1 + slices.IndexFunc(runs, func(r *vault.Run) bool { return r.Checkpoint.Root == m.Checkpoint })
+// place returns the number of the marked run, or 0 if the vault has no such run.
+func (m mark) place(v *vault.Folder) int {
+	_, _ = v.Run(m.Number) // a run that cannot be read is not found
+	for _, p := range v.Parts() {
+		if p.Root == m.Checkpoint {
+			return p.Last
+		}
+	}
+	return 0
 }
 
 // mark names the last confirmed checkpoint.
-func (j *job) mark() mark {
-	if j.confirmed == 0 {
-		return mark{}
+func (j *job) mark() (mark, error) {
+	run, err := j.vault.Run(j.confirmed)
+	if run == nil {
+		return mark{}, err
 	}
-	return mark{j.runs[j.confirmed-1].Checkpoint.Root}
+	return mark{run.Checkpoint.Root, run.Number}, nil
 }
 
 // locate finds how far the registry has come along the vault's chain.
@@ -48,26 +55,33 @@ func (j *job) locate(ctx context.Context) error {
 		return err
 	}
 	// Each checkpoint holds the root of the one before, so the highest vouches for the rest.
-	highest := len(j.runs)
-	for ; highest > 0; highest-- {
-		if found, err := j.holds(ctx, j.runs[highest-1]); err != nil {
+	// It is nearly always one of the last two.
+	held, lacked := 0, j.last+1
+	for number := j.last; number > held; {
+		found, err := j.holds(ctx, number)
+		if err != nil {
 			return err
 		} else if found {
-			break
+			held = number
+		} else {
+			lacked = number
+		}
+		if number = (held + lacked) / 2; lacked == j.last && held == 0 {
+			number = lacked - 1
 		}
 	}
-	if highest < j.confirmed {
-		j.lostFrom = highest + 1
+	if held < j.confirmed {
+		j.lostFrom = held + 1
 		j.reasonf("the registry no longer holds checkpoint %d, which it once confirmed; "+
 			"what is sent again gets a new time of registration, so find out why it was lost", j.lostFrom)
 	}
-	j.confirmed = highest
+	j.confirmed = held
 	return nil
 }
 
 func (j *job) checkNotRolledBack(ctx context.Context) error {
 	for {
-		next := len(j.runs) + 1
+		next := j.last + 1
 		entry, found, err := j.lookupCheckpoint(ctx, next)
 		if !found {
 			return err
@@ -76,7 +90,7 @@ func (j *job) checkNotRolledBack(ctx context.Context) error {
 		if err := j.refresh(); err != nil {
 			return err
 		}
-		if len(j.runs) >= next {
+		if j.last >= next {
 			continue
 		}
 		return j.breach(ErrRollback, fmt.Sprintf("it lacks checkpoint %d, which was registered at %s",
@@ -94,7 +108,11 @@ func (j *job) lookupCheckpoint(ctx context.Context, number int) (entry lemma.Ent
 }
 
 // holds reports whether the registry has a run's checkpoint. Another root in its place is a fork.
-func (j *job) holds(ctx context.Context, run *vault.Run) (bool, error) {
+func (j *job) holds(ctx context.Context, number int) (bool, error) {
+	run, err := j.run(number)
+	if err != nil {
+		return false, err
+	}
 	entry, found, err := j.lookupCheckpoint(ctx, run.Number)
 	if found && entry.Root != run.Checkpoint.Root {
 		j.confirmed = min(j.confirmed, run.Number-1)
@@ -107,22 +125,37 @@ func (j *job) holds(ctx context.Context, run *vault.Run) (bool, error) {
 	return found, err
 }
 
+// Prunable returns the last run that the prune orders let go, by the registry's times.
+func (u Uploader) Prunable(ctx context.Context) (int, error) {
+	j := u.newJob()
+	var err error
+	if j.registry, err = registry.Open(j.result.Registry, registry.Options{Rate: j.Rate, Timeout: j.timeout}); err != nil {
+		return 0, err
+	}
+	return j.vault.Prunable(func(number int) (time.Time, error) {
+		entry, _, err := j.lookupCheckpoint(ctx, number)
+		return entry.RegisteredAt, err
+	})
+}
+
 // unrecorded returns when the latest confirmed checkpoints were registered, of
 // those that no manifest says it for. A few are enough, as each run adds only one.
 func (j *job) unrecorded(ctx context.Context) (found []trail.Registration, err error) {
 	const most = 8
 	recorded := map[int]bool{}
-	for _, run := range j.runs {
+	for number := j.last; number > max(0, j.last-4*most) && len(found) < most; number-- {
+		run, err := j.run(number)
+		if err != nil {
+			return nil, err
+		}
 		for _, r := range run.Manifest.Registered {
 			recorded[r.Checkpoint] = true
 		}
-	}
-	for number := j.confirmed; number > 0 && len(found) < most; number-- {
-		if recorded[number] {
+		if recorded[number] || number > j.confirmed {
 			continue
 		}
 		if j.registeredAt[number].IsZero() {
-			if held, err := j.holds(ctx, j.runs[number-1]); errors.Is(err, ErrFork) {
+			if held, err := j.holds(ctx, number); errors.Is(err, ErrFork) {
 				return nil, err
 			} else if !held {
 				break // a later run can record it
@@ -136,27 +169,33 @@ func (j *job) unrecorded(ctx context.Context) (found []trail.Registration, err e
 // sendCheckpoints takes no lock. Processes that overlap send the same documents
 // in the same order, and the worst that a stale state file does is understate.
 func (j *job) sendCheckpoints(ctx context.Context) error {
-	if j.confirmed < len(j.runs) {
+	if j.confirmed < j.last {
 		if err := j.vault.Sync(); err != nil {
 			return err
 		}
 	}
 	var err error
-	for err == nil && j.confirmed < len(j.runs) {
-		if err = j.sendCheckpoint(ctx, j.runs[j.confirmed]); err == nil {
+	for err == nil && j.confirmed < j.last {
+		if err = j.sendCheckpoint(ctx, j.confirmed+1); err == nil {
 			j.confirmed++
 			j.result.Checkpoints++
+			j.result.Times = append(j.result.Times, trail.Registration{Checkpoint: j.confirmed, At: j.registeredAt[j.confirmed].UTC()})
 		}
 	}
-	if saved, unreadable := vault.ReadState[mark](j.vault, checkpointState); unreadable != nil || saved != j.mark() {
-		if saveErr := vault.WriteState(j.vault, checkpointState, j.mark()); saveErr != nil && !errors.Is(err, ErrFork) {
+	latest, markErr := j.mark()
+	if saved, unreadable := vault.ReadState[mark](j.vault, checkpointState); markErr == nil && (unreadable != nil || saved != latest) {
+		if saveErr := vault.WriteState(j.vault, checkpointState, latest); saveErr != nil && !errors.Is(err, ErrFork) {
 			return saveErr
 		}
 	}
 	return err
 }
 
-func (j *job) sendCheckpoint(ctx context.Context, run *vault.Run) error {
+func (j *job) sendCheckpoint(ctx context.Context, number int) error {
+	run, err := j.run(number)
+	if err != nil {
+		return err
+	}
 	document := lemma.Document{
 		Root: run.Checkpoint.Root, Issuer: j.vault.Settings.Issuer, Subject: checkpointSubject, ChainID: run.Manifest.ChainID,
 	}
@@ -171,7 +210,7 @@ func (j *job) sendCheckpoint(ctx context.Context, run *vault.Run) error {
 		if err := registry.Sleep(ctx, readBackDelay*(1<<attempt>>1)); err != nil {
 			return registryError{err}
 		}
-		if found, err := j.holds(ctx, run); found || err != nil {
+		if found, err := j.holds(ctx, number); found || err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package register
 import (
 	"iter"
 
+	"trailctl/internal/event"
 	"trailctl/internal/lemma"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
@@ -17,7 +18,8 @@ type parcel struct {
 
 // parcels reads the owed calls in order, size at a time. It opens only the blocks
 // that hold some, and passes to unreadable, and skips, those that fail their hashes.
-func (j *job) parcels(owed spans, size int, unreadable func(error)) iter.Seq[parcel] {
+// It passes to erased the calls that have no document any more.
+func (j *job) parcels(owed spans, size int, unreadable func(error), erased func(int64)) iter.Seq[parcel] {
 	return func(yield func(parcel) bool) {
 		var next parcel
 		for b := range j.blocks(owed, unreadable) {
@@ -25,6 +27,9 @@ func (j *job) parcels(owed spans, size int, unreadable func(error)) iter.Seq[par
 			for i := range b.calls {
 				number, call := b.first+int64(i), &b.calls[i]
 				if !owed.overlaps(span{number, number + 1}) {
+					continue
+				} else if call.Erased {
+					erased(number)
 					continue
 				}
 				actor := call.Record.Actor
@@ -75,14 +80,30 @@ func (j *job) blocks(owed spans, unreadable func(error)) iter.Seq[block] {
 			}
 			return true
 		}
-		var first int64
-		for _, run := range j.runs {
-			for _, segment := range run.Segments()[:len(run.Manifest.Calls)] {
-				if owed.overlaps(span{first, first + segment.Entries}) && !readSegment(segment, first) {
-					return
+		var readParts func([]*vault.Part, int64) bool
+		readParts = func(parts []*vault.Part, first int64) bool {
+			for _, p := range parts {
+				calls := span{first, first + p.Entries[event.Call]}
+				switch {
+				case !owed.overlaps(calls):
+				case p.Run == nil:
+					if inside, err := j.vault.Expand(p); err != nil {
+						unreadable(err)
+					} else if !readParts(inside, first) {
+						return false
+					}
+				default:
+					for _, segment := range p.Run.Segments() {
+						start := first + segment.First()
+						if segment.Kind == event.Call && owed.overlaps(span{start, start + segment.Entries}) && !readSegment(segment, start) {
+							return false
+						}
+					}
 				}
-				first += segment.Entries
+				first += p.Entries[event.Call]
 			}
+			return true
 		}
+		readParts(j.vault.Parts(), 0)
 	}
 }

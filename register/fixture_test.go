@@ -112,7 +112,8 @@ func (f *fixture) stored() (calls []trail.Entry) {
 	v, err := vault.Open(f.options.Vault)
 	f.must(err)
 	defer v.Close()
-	for _, run := range v.Runs {
+	f.must(v.Load(vault.Every))
+	for _, run := range v.Runs() {
 		for _, segment := range run.Segments() {
 			blocks, err := segment.Blocks()
 			f.must(err)

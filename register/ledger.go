@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"trailctl/internal/event"
+	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/seal"
 )
@@ -27,20 +29,16 @@ type refusal struct {
 }
 
 // readLedger returns an empty ledger beside any error.
-func readLedger(v *vault.Folder, runs []*vault.Run) (*ledger, error) {
+func readLedger(v *vault.Folder, last int) (*ledger, error) {
 	book, err := vault.ReadState[ledger](v, callState)
 	if err != nil {
 		return &ledger{}, err
 	}
-	known := book.Through.place(runs)
-	if known == 0 && book.Through != (mark{}) {
-		// Another process may have uploaded a run that is newer than runs.
-		if v.Refresh() == nil {
-			known = min(book.Through.place(v.Runs), len(runs))
-		}
+	known := book.Through.place(v)
+	if known == 0 && book.Through != (mark{}) && v.Refresh() == nil {
+		known = book.Through.place(v) // another process may have uploaded a newer run
 	}
-	book.keep(runs[:known])
-	return &book, nil
+	return &book, book.keep(v, min(known, last))
 }
 
 func (l *ledger) clone() ledger {
@@ -51,34 +49,55 @@ func (l *ledger) clone() ledger {
 	return twin
 }
 
-// keep forgets every call that comes after the given runs.
-func (l *ledger) keep(runs []*vault.Run) {
+// A numbered is a part of the trail, and the numbers in the trail of its calls.
+type numbered struct {
+	*vault.Part
+	calls span
+}
+
+// partsThrough returns the parts up to a run. It reads as far as it must to end there, and into those that are wanted.
+func partsThrough(v *vault.Folder, last int, wanted vault.Wanted) (parts []numbered, err error) {
+	err = v.Load(func(t *trail.Totals) bool { return t.First <= last && (last < t.Last || wanted(t)) })
+	var first int64
+	for _, p := range v.Parts() {
+		if p.Last <= last {
+			parts = append(parts, numbered{p, span{first, first + p.Entries[event.Call]}})
+			first += p.Entries[event.Call]
+		}
+	}
+	return parts, err
+}
+
+// keep forgets every call that comes after a run.
+func (l *ledger) keep(v *vault.Folder, last int) error {
+	parts, err := partsThrough(v, last, func(*trail.Totals) bool { return false })
 	var end int64
-	for _, run := range runs {
-		end += run.Checkpoint.Statement.Count
+	for _, p := range parts {
+		end += p.Entries[event.Call]
 	}
 	l.Registered = l.Registered.below(end)
 	l.Rejected = l.Rejected[:min(len(l.Rejected), maxReasons+1)]
 	for i := range l.Rejected {
 		l.Rejected[i].Calls = l.Rejected[i].Calls.below(end)
 	}
+	return err
 }
 
-// pending returns the calls of runs that are owed a document.
-func (l *ledger) pending(runs []*vault.Run) (owed spans) {
-	var first int64
-	for _, run := range runs {
-		end := first + run.Checkpoint.Statement.Count
-		if !run.Manifest.CheckpointOnly {
-			owed.add(span{first, end})
+// pending returns the calls, up to those of a run, that are owed a document.
+func (l *ledger) pending(v *vault.Folder, last int) (owed spans, err error) {
+	parts, err := partsThrough(v, last, func(t *trail.Totals) bool {
+		return t.Documents > 0 && (t.Documents < t.Entries[event.Call] || t.First <= v.Pruned && v.Pruned < t.Last)
+	})
+	for _, p := range parts {
+		if p.Documents > 0 && p.Last > v.Pruned {
+			owed.add(p.calls)
 		}
-		first = end
 	}
 	owed = owed.without(l.Registered)
 	for _, r := range l.Rejected {
 		owed = owed.without(r.Calls)
 	}
-	return owed
+	return owed, err
 }
 
 func (l *ledger) reject(number int64, docHash seal.DocHash, reason string) {

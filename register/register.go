@@ -69,6 +69,11 @@ type Result struct {
 	Checkpoints int   `json:"registered_checkpoints"` // by this Run
 	Calls       int64 `json:"registered_calls"`
 
+	// Registered is the number of the last checkpoint that the registry is known to hold.
+	Registered int `json:"-"`
+	// Times says when those that this Run sent were registered.
+	Times []trail.Registration `json:"-"`
+
 	PendingCheckpoints int   `json:"pending_checkpoints"`
 	PendingCalls       int64 `json:"pending_calls"`
 
@@ -92,8 +97,9 @@ type Rejection struct {
 type job struct {
 	Options
 	vault    *vault.Folder
-	runs     []*vault.Run
+	last     int // the vault's last run, when it was read
 	registry registry.Registry
+	yield    <-chan struct{}
 
 	confirmed    int               // the runs, from the first, whose checkpoints the registry holds
 	lostFrom     int               // the first run that the registry once confirmed and now lacks, or 0
@@ -105,20 +111,40 @@ type job struct {
 type Uploader struct {
 	Options
 	Folder *vault.Folder
+
+	// Registry, if set, is used and not opened afresh, so that one rate limit spans many runs.
+	Registry registry.Registry
+
+	// Yield, if set, ends the sending of documents when it is closed, to make way for a new checkpoint.
+	Yield <-chan struct{}
 }
 
-func (u Uploader) start() (*job, error) {
+// Open opens the vault's registry for writing.
+func (u Uploader) Open() (registry.Registry, error) { return u.newJob().open() }
+
+func (j *job) open() (registry.Registry, error) {
+	return registry.Open(j.result.Registry, registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime()})
+}
+
+func (u Uploader) newJob() *job {
 	o, v := u.Options, u.Folder
 	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
 	o.timeout, o.patience = cmp.Or(o.timeout, 10*time.Second), cmp.Or(o.patience, 15*time.Second)
-	j := &job{Options: o, vault: v, registeredAt: map[int]time.Time{}, result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}}
+	return &job{
+		Options: o, vault: v, registry: u.Registry, yield: u.Yield, registeredAt: map[int]time.Time{},
+		result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())},
+	}
+}
+
+func (u Uploader) start() (*job, error) {
+	j, v := u.newJob(), u.Folder
 	// The state is read first, so that it names no run that is added meanwhile.
 	// The registry has the last word on checkpoints, so an unreadable state counts as none.
 	state, _ := vault.ReadState[mark](v, checkpointState)
 	if err := j.refresh(); err != nil {
 		return nil, err
 	}
-	j.confirmed = state.place(j.runs)
+	j.confirmed = state.place(v)
 	return j, nil
 }
 
@@ -127,8 +153,16 @@ func (j *job) refresh() error {
 	if err := j.vault.Refresh(); err != nil {
 		return err
 	}
-	j.runs = j.vault.Runs
+	j.last = j.vault.Last()
 	return j.vault.CheckChain()
+}
+
+func (j *job) run(number int) (*vault.Run, error) {
+	run, err := j.vault.Run(number)
+	if err == nil && (run == nil || run.Fault != nil) {
+		err = cmp.Or(j.vault.CheckChain(), vault.ErrDamaged)
+	}
+	return run, err
 }
 
 func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err error) {
@@ -137,7 +171,7 @@ func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err er
 		return result, err
 	}
 	defer v.Close()
-	return do(Uploader{o, v})
+	return do(Uploader{Options: o, Folder: v})
 }
 
 // Owed counts what is pending and rejected from the vault alone. It reads no
@@ -207,10 +241,10 @@ func (u Uploader) Run(ctx context.Context) (Result, error) {
 }
 
 func (j *job) send(ctx context.Context) (err error) {
-	j.registry, err = registry.Open(j.result.Registry,
-		registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime()})
-	if err != nil {
-		return err
+	if j.registry == nil {
+		if j.registry, err = j.open(); err != nil {
+			return err
+		}
 	}
 	if err := j.registry.Writable(); err != nil {
 		return err
@@ -230,6 +264,15 @@ func (j *job) send(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if j.yield != nil {
+		go func() {
+			select {
+			case <-j.yield:
+				cancel()
+			case <-forCalls.Done():
+			}
+		}()
 	}
 	return j.sendCalls(forCalls)
 }
@@ -258,9 +301,10 @@ func (j *job) announce() {
 // tally completes the result with what is owed.
 func (j *job) tally() (Result, error) {
 	result := j.result
-	result.PendingCheckpoints = len(j.runs) - j.confirmed
-	book, err := readLedger(j.vault, j.runs)
-	result.PendingCalls = book.pending(j.runs).count()
+	result.PendingCheckpoints = j.last - j.confirmed
+	book, err := readLedger(j.vault, j.last)
+	pending, pendingErr := book.pending(j.vault, j.last)
+	result.PendingCalls, result.Registered, err = pending.count(), j.confirmed, cmp.Or(err, pendingErr)
 	for _, r := range book.Rejected {
 		if n := r.Calls.count(); n > 0 {
 			result.Rejected += n

@@ -6,6 +6,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/splunk"
+	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/reconcile"
 )
@@ -46,7 +47,8 @@ func registeredTimes(ctx context.Context, vaultPath string, scope reconcile.Scop
 	meets := func(from, to event.Time) bool {
 		return !to.UTC().Before(scope.Since) && (scope.Until.IsZero() || from.UTC().Before(scope.Until))
 	}
-	for _, run := range v.Runs {
+	_ = v.Load(func(t *trail.Totals) bool { return meets(t.Span.From, t.Span.To) })
+	for _, run := range v.Runs() {
 		for _, segment := range run.Segments() {
 			if !meets(segment.Span.From, segment.Span.To) {
 				continue

@@ -61,7 +61,7 @@ func (l *lab) storedCall(block, row int) trail.Entry {
 	v, err := vault.Open(l.path("vault"))
 	l.check(err)
 	defer v.Close()
-	blocks, err := v.Runs[0].Segments()[0].Blocks()
+	blocks, err := v.Runs()[0].Segments()[0].Blocks()
 	l.check(err)
 	calls, err := blocks[block].ReadSealed()
 	l.check(err)

@@ -6,6 +6,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/trail"
 )
 
 // A sighting is a registered event that a log has, and where that log says that it was logged.
@@ -16,7 +17,7 @@ type sighting struct {
 
 // Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
 func (l *Log) Sight(id match.ID, stream event.Stream) {
-	l.sightings = append(l.sightings, sighting{id, l.index.labels.add(&event.Entry{Stream: stream})})
+	l.sightings = append(l.sightings, sighting{id, l.index.labels.add(&trail.Entry{Stream: stream})})
 }
 
 // Sighted reports whether Sight was told of an event. It can be called after LackedByCopies.

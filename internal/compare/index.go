@@ -27,9 +27,10 @@ type Index struct {
 	// Links lists the entries that are another form of a registered event.
 	Links []Link
 
-	// Damaged is told of a block that a log called for and that cannot be read. Its error ends the reading.
-	Damaged func(*vault.Run, error) error
+	// Damaged is told of a run or a block that a log called for and that cannot be read. Its error ends the reading.
+	Damaged func(error) error
 
+	vault   *vault.Vault
 	byPlace map[place]*Block
 	labels  labels
 	unread  unread
@@ -58,12 +59,12 @@ type Link struct {
 	Of   trail.Ref
 }
 
-// NewIndex returns an Index with no block yet, that can open those of runs.
-func NewIndex(runs []*vault.Run) *Index {
+// NewIndex returns an Index with no block yet, that can open those of a vault.
+func NewIndex(v *vault.Vault) *Index {
 	return &Index{
-		Index: match.NewIndex(), byPlace: map[place]*Block{}, unread: unreadOf(runs), cuts: newCuts(),
-		Damaged:    (*vault.Run).Damaged,
-		hasFormat1: slices.ContainsFunc(runs, func(r *vault.Run) bool { return r.Checkpoint.Statement.IsFormat1() }),
+		Index: match.NewIndex(), byPlace: map[place]*Block{}, vault: v, unread: unread{stretches: stretchesOf(v, v.Parts()), from: 1, untimed: true}, cuts: newCuts(),
+		Damaged:    func(err error) error { return err },
+		hasFormat1: slices.ContainsFunc(v.Runs(), func(r *vault.Run) bool { return r.Checkpoint.Statement.IsFormat1() }),
 	}
 }
 
@@ -76,7 +77,7 @@ func (x *Index) AddBlock(b *vault.Block, entries []trail.Entry, expected func(ro
 	for row := range entries {
 		e := &entries[row]
 		x.addEntry(e, b.Run().Number, func(half int) bool { return expected != nil && expected(row, half) })
-		block.labels[row] = x.labels.add(&e.Entry)
+		block.labels[row] = x.labels.add(e)
 	}
 	block.End = x.Len()
 	x.Blocks, x.byPlace[placeOf(b)] = append(x.Blocks, block), block

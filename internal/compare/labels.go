@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"trailctl/internal/event"
+	"trailctl/internal/trail"
 )
 
 // A Label is what stays in memory of an entry.
@@ -12,6 +13,7 @@ type Label struct {
 	Stream         event.Stream
 	Untimed        bool // its time is at most a neighbour's
 	ResponseOnly   bool
+	Erased         bool
 }
 
 // labels numbers the distinct labels. A log can have many hosts on many servers, so each name is kept once.
@@ -21,13 +23,13 @@ type labels struct {
 }
 
 type packedLabel struct {
-	server, method, host, source uint32
-	untimed, responseOnly        bool
+	server, method, host, source  uint32
+	untimed, responseOnly, erased bool
 }
 
-func (l *labels) add(e *event.Entry) uint32 {
+func (l *labels) add(e *trail.Entry) uint32 {
 	return l.packed.number(packedLabel{
-		l.name(e.Record.Server), l.name(e.Method), l.name(e.Stream.Host), l.name(e.Stream.Source), !e.Record.Time.Valid, !e.Request.Exists(),
+		l.name(e.Record.Server), l.name(e.Method), l.name(e.Stream.Host), l.name(e.Stream.Source), !e.Record.Time.Valid, !e.Request.Exists(), e.Erased,
 	})
 }
 
@@ -41,7 +43,7 @@ func (l *labels) name(text string) uint32 {
 
 func (l *labels) at(number uint32) Label {
 	p, names := &l.packed.all[number], l.names.all
-	return Label{names[p.server], names[p.method], event.Stream{Host: names[p.host], Source: names[p.source]}, p.untimed, p.responseOnly}
+	return Label{names[p.server], names[p.method], event.Stream{Host: names[p.host], Source: names[p.source]}, p.untimed, p.responseOnly, p.erased}
 }
 
 // A table numbers the distinct values that it is given.

@@ -19,9 +19,10 @@ type unread struct {
 	begun     int   // how many are read ahead
 }
 
-// A stretch is a segment or, once that is open, one of its blocks.
+// A stretch is some runs, a segment or a block. Opening one gives the next smaller.
 type stretch struct {
 	*trail.Extent
+	runs    *vault.Part
 	segment *vault.Segment
 	block   *vault.Block
 	ahead   chan blockRead // if its reading has begun
@@ -57,14 +58,17 @@ func (s stretch) reach() event.Span {
 	return s.Span
 }
 
-func unreadOf(runs []*vault.Run) unread {
-	u := unread{from: 1, untimed: true}
-	for _, run := range runs {
-		for _, segment := range run.Segments() {
-			u.stretches = append(u.stretches, stretch{Extent: &segment.Extent, segment: segment})
+func stretchesOf(v *vault.Vault, parts []*vault.Part) (all []stretch) {
+	for _, p := range parts {
+		if p.Run == nil && p.Last > v.Pruned {
+			all = append(all, stretch{Extent: p.Extent(), runs: p})
+		} else if p.Run != nil {
+			for _, segment := range p.Run.Segments() {
+				all = append(all, stretch{Extent: &segment.Extent, segment: segment})
+			}
 		}
 	}
-	return u
+	return all
 }
 
 // IsEmpty reports whether there is nothing, added or yet to be opened, that an event could match.
@@ -119,7 +123,7 @@ func (x *Index) openAround(e *event.Event, t event.Time, origin event.Origin) er
 
 // OpenVersions adds every second version. One can be dated anywhere, and there are few.
 func (x *Index) OpenVersions() error {
-	return x.open(func(s stretch) bool { return s.segment.Kind == event.SecondVersion })
+	return x.open(func(s stretch) bool { return s.segment != nil && s.segment.Kind == event.SecondVersion })
 }
 
 // Forget stops a segment from being opened for a log, as one that is known to be damaged.
@@ -144,7 +148,7 @@ func (x *Index) open(wanted func(stretch) bool) error {
 		}
 		inside, err := x.openStretch(s)
 		if u.stretches = slices.Replace(u.stretches, i, i+1, inside...); err != nil {
-			if err := x.Damaged(s.segment.Run, err); err != nil {
+			if err := x.Damaged(err); err != nil {
 				return err
 			}
 		}
@@ -153,12 +157,19 @@ func (x *Index) open(wanted func(stretch) bool) error {
 }
 
 func (x *Index) openStretch(s stretch) (inside []stretch, err error) {
+	if s.runs != nil {
+		parts, err := x.vault.Expand(s.runs)
+		if err != nil {
+			return nil, err
+		}
+		return stretchesOf(x.vault, parts), nil
+	}
 	if s.block == nil {
 		blocks, err := s.segment.Blocks()
 		for _, b := range blocks {
 			inside = append(inside, stretch{Extent: &b.Extent, segment: s.segment, block: b})
 		}
-		return inside, err
+		return inside, s.segment.Run.Damaged(err)
 	}
 	var read blockRead
 	if s.ahead != nil {

@@ -67,6 +67,15 @@ func Make(path string) error {
 	return dir.Mkdir(filepath.Base(path))
 }
 
+// Folder opens a folder inside this one.
+func (d *Dir) Folder(name string) (*Dir, error) {
+	root, err := d.root.OpenRoot(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Dir{root}, nil
+}
+
 // Close releases the folder.
 func (d *Dir) Close() error { return d.root.Close() }
 

@@ -94,6 +94,14 @@ func (s Statement) List(kind event.Kind) (count int64, root event.Hash) {
 	return s.VersionCount, s.VersionsRoot
 }
 
+// LatestOrder returns the hash of the trail's latest order, or zero.
+func (s Statement) LatestOrder() event.Hash {
+	if s.Further == nil || s.Order == nil {
+		return event.Hash{}
+	}
+	return *s.Order
+}
+
 // Earlier returns the span of the earlier runs' entries.
 func (s Statement) Earlier() event.Span {
 	if s.EarlierFrom == nil || s.EarlierTo == nil {

@@ -20,16 +20,25 @@ type WrappedKey struct {
 }
 
 // NewDataKey draws a key and wraps it. Nothing keeps its private half in the clear.
-func NewDataKey(holder seal.PublicKey) (*DataKey, error) {
+func NewDataKey(holders []seal.PublicKey) (*DataKey, error) {
 	key, err := seal.GenerateKey()
 	if err != nil {
 		return nil, err
 	}
-	sealer, err := seal.NewSealer(holder)
-	if err != nil {
-		return nil, err
+	return Wrap(key, holders)
+}
+
+// Wrap wraps a data key for each holder.
+func Wrap(key seal.PrivateKey, holders []seal.PublicKey) (*DataKey, error) {
+	wrapped := &DataKey{Public: key.Public()}
+	for _, holder := range holders {
+		sealer, err := seal.NewSealer(holder)
+		if err != nil {
+			return nil, err
+		}
+		wrapped.Wrapped = append(wrapped.Wrapped, WrappedKey{holder, sealer.Seal(nil, []byte(key.Hex()))})
 	}
-	return &DataKey{key.Public(), []WrappedKey{{holder, sealer.Seal(nil, []byte(key.Hex()))}}}, nil
+	return wrapped, nil
 }
 
 // Unwrap returns the private half. The error is seal.ErrWrongKey if none of keys gives it.

@@ -10,6 +10,7 @@ import (
 type Entry struct {
 	event.Entry
 
+	Run        int64
 	Seq        int64 // its place among the run's entries of its kind, from 0
 	Subject    string
 	Randomness [commit.RandomnessSize]byte
@@ -19,6 +20,9 @@ type Entry struct {
 	Root    commit.Hash
 	DocHash seal.DocHash
 	Sealed  []byte
+
+	// Erased says that an order destroyed all but its Remains.
+	Erased bool
 
 	File string // that it was read from
 

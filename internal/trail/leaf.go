@@ -122,6 +122,9 @@ func (e *Entry) Values() Values {
 
 // ComputeLeaf returns the leaf that the entry's content gives in a format.
 func (e *Entry) ComputeLeaf(format int) event.Hash {
+	if e.Erased {
+		return e.Leaf // which the order vouches for
+	}
 	if format == format1 {
 		return Format1Leaf(e.Root, e.DocHash)
 	}

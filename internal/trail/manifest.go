@@ -27,9 +27,18 @@ type Manifest struct {
 	CheckpointOnly bool           `json:"checkpointOnly"`
 	ChainID        int64          `json:"chainId,omitzero"`
 	Reading        ingest.Options `json:"reading,omitzero"`
+	Replica        Replica        `json:"replica,omitzero"`
 	Registered     []Registration `json:"registered,omitempty"`
 	Sources        []Source       `json:"sources"`
 	Servers        []Server       `json:"servers"`
+
+	Order     bool `json:"order,omitzero"`     // the run is its checkpoint's order
+	Changes   bool `json:"changes,omitzero"`   // it is the first run, or has other options or holders than the one before
+	Followed  bool `json:"followed,omitzero"`  // it was made by following files
+	Positions bool `json:"positions,omitzero"` // its sources are all of those files, and not only those that grew
+
+	// Earlier sums up the runs just before this one: 16, then 256, and so on, as far as their number allows.
+	Earlier []Summary `json:"earlier,omitempty"`
 
 	Calls    []Segment `json:"segments"`
 	Others   []Segment `json:"eventSegments,omitempty"`
@@ -39,6 +48,29 @@ type Manifest struct {
 	// the Servers' spans. One wrong clock must not make the time before it look
 	// covered, or a silent server look alive.
 	Past event.Span `json:"past"`
+}
+
+// A Replica says where the runs are copied to, and for how long each is locked there.
+type Replica struct {
+	Address     string `json:"address"`
+	LockSeconds int64  `json:"lockSeconds,omitzero"`
+}
+
+// Holders returns the public keys that open the run's events.
+func (m *Manifest) Holders() (keys []seal.PublicKey) {
+	if m.DataKey == nil {
+		return []seal.PublicKey{m.Holder}
+	}
+	for _, wrapped := range m.DataKey.Wrapped {
+		keys = append(keys, wrapped.Holder)
+	}
+	return keys
+}
+
+// HasHoldersOf reports whether the run is sealed as an earlier one is. Format 1 had no data key.
+func (m *Manifest) HasHoldersOf(earlier *Manifest) bool {
+	return m.Holder == earlier.Holder && slices.Equal(m.Holders(), earlier.Holders()) &&
+		(earlier.DataKey == nil || m.DataKey != nil && m.DataKey.Public == earlier.DataKey.Public)
 }
 
 // Segments returns the run's list of one kind of entry.
@@ -80,8 +112,19 @@ type Source struct {
 	ReadBytes  int64      `json:"readBytes,omitzero"`
 	ReadSHA256 event.Hash `json:"readSha256,omitzero"`
 
+	// Followed is set for a file that is followed. ReadBytes and ReadSHA256 are then of all that was seen of it.
+	Followed *Position `json:"followed,omitzero"`
+
 	// Cursor is set for a pull from Splunk that was whole.
 	Cursor Cursor `json:"cursor,omitzero"`
+}
+
+// A Position says how far a followed log is in the trail, wherever its file is moved or copied.
+type Position struct {
+	ID    event.Hash    `json:"id"`
+	Since time.Time     `json:"since"` // when its name was first followed
+	Head  ingest.Prefix `json:"head"`  // by which a copy is known before it is complete
+	Next  ingest.Resume `json:"next"`
 }
 
 // A Cursor says how far the results of a search are in the trail.
@@ -90,19 +133,11 @@ type Cursor struct {
 	IndexedBefore time.Time  `json:"indexedBefore"`
 }
 
-// A Server sums up one server's calls.
-type Server struct {
-	Name  string     `json:"name"`
-	Calls int64      `json:"calls"`
-	Span  event.Span `json:"span"`
-}
-
 // A Segment describes up to SegmentBlocks blocks, which are stored together.
 type Segment struct {
 	Extent
 	IndexHash event.Hash `json:"indexSha256"`
 	PackBytes int64      `json:"packBytes,omitzero"`
-	SHA256    event.Hash `json:"sha256,omitzero"` // of its Parquet file, in format 1
 }
 
 // An Index lists a segment's blocks. It is a file of its own, so that a large

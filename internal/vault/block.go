@@ -2,10 +2,7 @@ package vault
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"trailctl/internal/event"
@@ -46,35 +43,53 @@ func (b *Block) Path() []event.Hash {
 }
 
 // Salvage returns the rows that claim a place in the block, in order, with nothing checked.
-func (b *Block) Salvage() ([]trail.Entry, error) { return b.salvage("") }
+func (b *Block) Salvage() ([]trail.Entry, error) {
+	return b.unpacked(b.Run().vault.store.Rows(b, true))
+}
 
 // Skim is Salvage without the sealed records, which are most of a row.
-func (b *Block) Skim() ([]trail.Entry, error) { return b.salvage("sealed") }
+func (b *Block) Skim() ([]trail.Entry, error) { return b.unpacked(b.Run().vault.store.Rows(b, false)) }
 
-func (b *Block) salvage(without string) ([]trail.Entry, error) {
-	format := b.Run().Format()
-	columns := slices.DeleteFunc(columnsOf(format, b.Segment.Kind), func(c column) bool { return c.name == without })
-	entries, err := b.Segment.readRows(columns, b.First(), b.First()+b.Entries)
-	if err != nil {
+// unpacked completes rows, and applies the erase orders to them, whether or not a store has done so.
+func (b *Block) unpacked(entries []trail.Entry, err error) ([]trail.Entry, error) {
+	erasures, orderErr := b.Erasures()
+	if err := cmp.Or(err, orderErr); err != nil {
 		return nil, err
 	}
-	bySeq := func(a, b trail.Entry) int { return cmp.Compare(a.Seq, b.Seq) }
 	for i := range entries {
 		if entries[i].Seq != b.First()+int64(i) {
-			slices.SortStableFunc(entries, bySeq)
+			slices.SortStableFunc(entries, func(a, b trail.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 			break
 		}
 	}
+	erased := map[int64]trail.Remains{}
+	for _, erasure := range erasures {
+		for _, remains := range erasure.Entries {
+			erased[remains.Seq] = remains
+		}
+	}
 	for i := range entries {
-		entries[i].Kind = b.Segment.Kind
-		_ = entries[i].Unpack(format) // what is malformed does not give its leaf
+		e := &entries[i]
+		if remains, found := erased[e.Seq]; found {
+			*e = remains.Entry(b.Run().Number, b.Segment.Kind)
+			continue
+		}
+		e.Kind = b.Segment.Kind
+		_ = e.Unpack(b.Run().Format()) // what is malformed does not give its leaf
 	}
 	return entries, nil
 }
 
 // DigestHolds reports whether entries give the digest by which format 1 binds what its leaves do not.
 func (b *Block) DigestHolds(entries []trail.Entry) bool {
-	return !b.Run().Checkpoint.Statement.IsFormat1() || trail.Format1Digest(entries) == b.Digest
+	if !b.Run().Checkpoint.Statement.IsFormat1() {
+		return true
+	}
+	digest := b.Digest
+	if erasures, _ := b.Erasures(); len(erasures) > 0 { // unpacked has reported any error
+		digest = erasures[len(erasures)-1].Digest
+	}
+	return trail.Format1Digest(entries) == digest
 }
 
 // Read returns the block's entries exactly as they were stored, without their
@@ -98,90 +113,14 @@ func (b *Block) checked(entries []trail.Entry, err error) ([]trail.Entry, error)
 func (b *Block) edited() error { return b.Run().Damaged(fmt.Errorf("%s was edited", b)) }
 
 // ReadSealed is Read with the sealed records.
-func (b *Block) ReadSealed() ([]trail.Entry, error) {
-	entries, err := b.checked(b.Salvage())
+func (b *Block) ReadSealed() ([]trail.Entry, error) { return b.sealedChecked(b.Salvage()) }
+
+func (b *Block) sealedChecked(entries []trail.Entry, err error) ([]trail.Entry, error) {
+	entries, err = b.checked(entries, err)
 	for i := range entries {
-		if e := &entries[i]; e.Kind != event.Other && seal.HashDocument(e.Sealed) != e.DocHash {
+		if e := &entries[i]; e.Kind != event.Other && !e.Erased && seal.HashDocument(e.Sealed) != e.DocHash {
 			return nil, b.edited()
 		}
 	}
 	return entries, err
-}
-
-func (b *Block) packOffset(pack int) int64 {
-	offset := b.offset
-	for _, earlier := range b.Packs[:pack] {
-		offset += earlier.Bytes
-	}
-	return offset
-}
-
-// SealedPack returns one of the block's packs as it is stored, once checked against its hash.
-func (b *Block) SealedPack(number int) ([]byte, error) {
-	name, pack, offset := b.Segment.file("events"), b.Packs[number], b.packOffset(number)
-	file, size, err := b.Run().vault.store.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s, with the sealed events, is lost", name)
-	} else if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if offset > size-pack.Bytes {
-		return nil, fmt.Errorf("%s, with the sealed events, is cut short", name)
-	}
-	sealed := make([]byte, pack.Bytes)
-	if _, err := file.ReadAt(sealed, offset); err != nil {
-		return nil, err
-	}
-	if sha256.Sum256(sealed) != pack.SHA256 {
-		return nil, fmt.Errorf("the sealed events at byte %d of %s were edited", offset, name)
-	}
-	return sealed, nil
-}
-
-// An EventReader opens the events of one block's entries, a pack at a time.
-type EventReader struct {
-	block *Block
-	keys  *Keyring
-
-	first, end int64 // the entries of the pack in hand
-	events     []trail.Events
-	err        error
-}
-
-// Events returns a reader for the block's events.
-func (b *Block) Events(keys *Keyring) *EventReader { return &EventReader{block: b, keys: keys} }
-
-// Of returns an entry's events, once checked against its record. The error wraps
-// seal.ErrWrongKey if no key at hand opens them.
-func (r *EventReader) Of(e *trail.Entry) (trail.Events, error) {
-	if e.Seq < r.first || e.Seq >= r.end {
-		r.end = r.block.First()
-		for i, pack := range r.block.Packs {
-			if r.first, r.end = r.end, r.end+int64(pack.Entries); e.Seq < r.end {
-				r.events, r.err = r.open(i)
-				break
-			}
-		}
-	}
-	if r.err != nil {
-		return trail.Events{}, r.err
-	}
-	events := r.events[e.Seq-r.first]
-	if !events.Match(&e.Record) {
-		return trail.Events{}, errors.New("the sealed events are not the ones that the record binds")
-	}
-	return events, nil
-}
-
-func (r *EventReader) open(pack int) ([]trail.Events, error) {
-	sealed, err := r.block.SealedPack(pack)
-	if err != nil {
-		return nil, err
-	}
-	packed, err := r.keys.events(r.block.Run()).Open(sealed)
-	if err != nil {
-		return nil, err
-	}
-	return r.block.Packs[pack].Unpack(packed)
 }

@@ -22,7 +22,10 @@ type column struct {
 	set  func(*entry, parquet.Value) // never given a null, and may keep a byte array
 }
 
-const seqColumn = "seq"
+const (
+	seqColumn = "seq"
+	runColumn = "run"
+)
 
 // columns lists every column of a segment.
 var columns = sync.OnceValue(func() []column {
@@ -53,6 +56,7 @@ var columns = sync.OnceValue(func() []column {
 		label("subject", func(c *entry) *string { return &c.Subject }),
 		blob("extra", func(c *entry) *string { return &c.Columns.Extra }),
 		fixed("leaf", func(c *entry) []byte { return c.Leaf[:] }),
+		number(runColumn, func(c *entry) *int64 { return &c.Run }),
 	}
 })
 
@@ -61,7 +65,7 @@ func columnsOf(format int, kind event.Kind) []column {
 	var lacks []string
 	switch {
 	case format < trail.Format:
-		lacks = []string{"subject", "extra", "leaf"}
+		lacks = []string{"subject", "extra", "leaf", runColumn}
 	case kind == event.Other:
 		lacks = []string{"tool", "argsHash", "root", "docHash", "sealed"}
 	}

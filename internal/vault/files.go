@@ -2,9 +2,11 @@ package vault
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
+	"trailctl/internal/disk"
 	"trailctl/internal/safeparquet"
 	"trailctl/internal/trail"
 )
@@ -24,14 +26,16 @@ type rowFile struct {
 	*safeparquet.File
 	name string
 	file File
-	size int64
+
+	mu      sync.Mutex
+	decoded decodedGroup // the latest that several runs share
 
 	owner *openFiles
 	users int // the list of recent files is one
 }
 
 // open returns a file, which the caller must release.
-func (o *openFiles) open(store Store, name string) (*rowFile, error) {
+func (o *openFiles) open(dir *disk.Dir, name string) (*rowFile, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if i := slices.IndexFunc(o.recent, func(f *rowFile) bool { return f.name == name }); i >= 0 {
@@ -39,11 +43,11 @@ func (o *openFiles) open(store Store, name string) (*rowFile, error) {
 		return o.recent[i], nil
 	}
 	f := &rowFile{name: name, owner: o, users: 2}
-	var err error
-	if f.file, f.size, err = store.Open(name); err != nil {
+	file, size, err := dir.Read(name)
+	if err != nil {
 		return nil, err
 	}
-	if err := f.readFooter(); err != nil {
+	if f.file, err = file, f.readFooter(file, size); err != nil {
 		f.file.Close()
 		return nil, err
 	}
@@ -54,9 +58,9 @@ func (o *openFiles) open(store Store, name string) (*rowFile, error) {
 	return f, nil
 }
 
-func (f *rowFile) readFooter() (err error) {
+func (f *rowFile) readFooter(file io.ReaderAt, size int64) (err error) {
 	defer recoverAs(&err)
-	f.File, err = safeparquet.Open(f.file, f.size, segmentLimits)
+	f.File, err = safeparquet.Open(file, size, segmentLimits)
 	return err
 }
 

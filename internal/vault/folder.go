@@ -1,12 +1,14 @@
 package vault
 
 import (
+	"context"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
 	"trailctl/internal/disk"
 
@@ -16,6 +18,8 @@ import (
 const (
 	writeLock  = "backfill.lock"
 	uploadLock = "upload.lock"
+	followLock = "follow.lock"
+	copyLock   = "copy.lock"
 )
 
 // ErrBusy means that another process holds a lock.
@@ -29,6 +33,15 @@ type Folder struct {
 
 // Create makes a vault in a new or empty folder.
 func Create(path string, settings Settings) error {
+	text, err := encode(settings)
+	if err != nil {
+		return err
+	}
+	return CreateFrom(path, text)
+}
+
+// CreateFrom is Create with the text of the settings.
+func CreateFrom(path string, settings []byte) error {
 	if err := CheckRoom(path); err != nil {
 		return err
 	}
@@ -45,11 +58,7 @@ func Create(path string, settings Settings) error {
 			return err
 		}
 	}
-	text, err := encode(settings)
-	if err != nil {
-		return err
-	}
-	return dir.Add(settingsFile, text)
+	return dir.Add(settingsFile, settings)
 }
 
 // CheckRoom returns an error unless a vault can be made at path.
@@ -80,26 +89,64 @@ func Open(path string) (*Folder, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	v, err := Read(folderStore{dir})
+	v, err := Read(&folderStore{dir: dir})
 	if err != nil {
-		dir.Close()
 		return nil, err
 	}
 	return &Folder{v, dir}, nil
 }
 
-// Close releases the vault.
-func (v *Folder) Close() {
-	v.Vault.Close()
-	v.dir.Close()
-}
-
 // StagingPath returns the folder in which the run that is being written can keep temporary files.
 func (v *Folder) StagingPath() string { return v.dir.Path(stagingDir) }
 
-// LockWriting admits one backfill at a time. The lock ends with its process.
-func (v *Folder) LockWriting() (unlock func(), err error) {
-	return v.lock(writeLock, "another backfill is writing to it; wait for that one to finish")
+// LockWriting admits one backfill or order at a time. A follow takes it for each
+// run, so beside one it is waited for. Every lock ends with its process.
+func (v *Folder) LockWriting(ctx context.Context) (unlock func(), err error) {
+	for {
+		unlock, err := v.lock(writeLock, "another backfill is writing to it; wait for that one to finish")
+		if !errors.Is(err, ErrBusy) || !v.IsFollowed() {
+			return unlock, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(lockPause):
+		}
+	}
+}
+
+const lockPause = 20 * time.Millisecond
+
+// LockFollowing admits one follow at a time.
+func (v *Folder) LockFollowing() (unlock func(), err error) {
+	for range 10 { // IsFollowed holds the lock for a moment
+		if unlock, err = v.lock(followLock, "another backfill --follow is running"); !errors.Is(err, ErrBusy) {
+			break
+		}
+		time.Sleep(lockPause)
+	}
+	return unlock, err
+}
+
+// IsFollowed reports whether a follow is running.
+func (v *Folder) IsFollowed() bool {
+	if _, err := v.dir.Lstat(followLock); err != nil {
+		return false
+	}
+	unlock, err := v.lock(followLock, "")
+	if err == nil {
+		unlock()
+	}
+	return errors.Is(err, ErrBusy)
+}
+
+// LockCopying waits until no other process moves, rewrites or removes the files of runs.
+func (v *Folder) LockCopying(ctx context.Context) (unlock func(), err error) {
+	lock := flock.New(v.dir.Path(copyLock), flock.SetPermissions(0o600))
+	if _, err := lock.TryLockContext(ctx, lockPause); err != nil {
+		return nil, err
+	}
+	return func() { _ = lock.Unlock() }, nil
 }
 
 // LockUpload admits one upload of calls at a time.
@@ -125,7 +172,7 @@ func (v *Folder) lock(name, busy string) (func(), error) {
 // ReadState returns the content of a state file, or the zero T if there is none.
 func ReadState[T any](v *Folder, name string) (state T, err error) {
 	name = path.Join(stateDir, name)
-	text, err := readFile(v.store, name, maxListFile)
+	text, err := v.folder.readFile(name, maxListFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return state, nil
 	}
@@ -133,7 +180,7 @@ func ReadState[T any](v *Folder, name string) (state T, err error) {
 		err = json.Unmarshal(text, &state)
 	}
 	if err != nil {
-		err = fmt.Errorf("%s: %w; remove the file, and the upload starts again from the first call", v.dir.Path(name), err)
+		err = fmt.Errorf("%s: %w; remove the file, and what it recorded is sent again", v.dir.Path(name), err)
 	}
 	return state, err
 }
@@ -155,11 +202,10 @@ func WriteState[T any](v *Folder, name string, state T) error {
 // Sync makes the runs that are visible durable, as a crashed backfill may not
 // have. Call it before registering any of them.
 func (v *Folder) Sync() error {
-	if err := v.dir.Sync("."); err != nil {
-		return err
-	}
-	if err := v.dir.Sync(runsDir); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, name := range []string{".", journalDir, runsDir} {
+		if err := v.dir.Sync(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }

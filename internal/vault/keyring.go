@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"trailctl/internal/trail"
 	"trailctl/seal"
 )
 
@@ -23,9 +24,18 @@ func NewKeyring(keys []seal.PrivateKey) *Keyring {
 // IsEmpty reports whether no key was given.
 func (k *Keyring) IsEmpty() bool { return len(k.keys) == 0 }
 
-// Holds reports whether one of the keys is the holder's that a run names.
+// Has reports whether one of the keys is a holder's.
+func (k *Keyring) Has(holder seal.PublicKey) bool {
+	return slices.ContainsFunc(k.keys, func(key seal.PrivateKey) bool { return key.Public() == holder })
+}
+
+// Holds reports whether the keys open a run's events.
 func (k *Keyring) Holds(r *Run) bool {
-	return slices.ContainsFunc(k.keys, func(key seal.PrivateKey) bool { return key.Public() == r.Manifest.Holder })
+	if r.Manifest.DataKey == nil {
+		return k.Has(r.Manifest.Holder)
+	}
+	_, found := k.DataKey(r)
+	return found
 }
 
 // Records returns an Opener for sealed records.
@@ -33,19 +43,38 @@ func (k *Keyring) Records() *seal.Opener { return seal.NewOpener(k.keys...) }
 
 // events returns an Opener for a run's packs. It opens none if no key gives the run's data key.
 func (k *Keyring) events(r *Run) *seal.Opener {
-	wrapped := r.Manifest.DataKey
-	if wrapped == nil {
+	if r.Manifest.DataKey == nil {
 		return k.Records()
+	}
+	if key, found := k.DataKey(r); found {
+		return seal.NewOpener(key)
+	}
+	return seal.NewOpener()
+}
+
+// DataKey unwraps a run's data key, as the run or a later rekey order wrapped it.
+func (k *Keyring) DataKey(r *Run) (key seal.PrivateKey, found bool) {
+	if k.IsEmpty() {
+		return key, false
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	key, known := k.dataKeys[wrapped.Public]
-	if !known {
-		var err error
-		if key, err = wrapped.Unwrap(k.keys); err != nil {
-			return seal.NewOpener()
-		}
-		k.dataKeys[wrapped.Public] = key
+	public := r.Manifest.DataKey.Public
+	if key, found = k.dataKeys[public]; found {
+		return key, true
 	}
-	return seal.NewOpener(key)
+	wrappings := []trail.DataKey{*r.Manifest.DataKey}
+	for _, order := range r.vault.Orders(trail.Rekey) {
+		wrappings = append(wrappings, order.Order.Terms.Earlier...)
+	}
+	for _, wrapped := range wrappings {
+		if wrapped.Public != public {
+			continue
+		}
+		if key, err := wrapped.Unwrap(k.keys); err == nil {
+			k.dataKeys[public] = key
+			return key, true
+		}
+	}
+	return key, false
 }

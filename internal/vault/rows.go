@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
@@ -13,63 +12,83 @@ import (
 	"trailctl/internal/safeparquet"
 )
 
-// readRows returns the rows whose seq is at least first and below end. Rows are
-// found by their seq and columns by their names, so a file that another program
-// has rewritten, with a row more or less, still yields the blocks that were left alone.
-func (s *Segment) readRows(columns []column, first, end int64) ([]entry, error) {
-	file, err := s.Run.vault.files.open(s.Run.vault.store, s.Name())
-	var entries []entry
-	if err == nil {
-		defer file.release()
-		entries, err = file.read(columns, first, end)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is lost", s.Name())
-	} else if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w", s.Name(), err)
-	}
-	return entries, nil
+// A decodedGroup is the rows of one row group.
+type decodedGroup struct {
+	number, columns int
+	rows            []entry
 }
 
-func (f *rowFile) read(columns []column, first, end int64) (entries []entry, err error) {
+// read returns the rows that claim a place in a block. Rows are found by their run
+// and seq, and columns by their names, so a file that another program has
+// rewritten, with a row more or less, still yields the blocks that were left alone.
+func (f *rowFile) read(b *Block, sealed bool) (entries []entry, err error) {
 	defer recoverAs(&err)
+	columns := slices.DeleteFunc(columnsOf(b.Run().Format(), b.Segment.Kind), func(c column) bool { return !sealed && c.name == "sealed" })
 	places, err := findColumns(f.Schema(), columns)
 	if err != nil {
 		return nil, err
 	}
-	seq, _ := f.Schema().Lookup(seqColumn)
+	run, first, end := int64(b.Run().Number), b.First(), b.First()+b.Entries
+	numbered := slices.ContainsFunc(columns, func(c column) bool { return c.name == runColumn })
+	isOthers := func(e *entry) bool { return e.Seq < first || e.Seq >= end || numbered && e.Run != run }
 	rowsLeft, bytesLeft := segmentLimits.GroupRows, segmentLimits.GroupBytes
 	for i, group := range f.RowGroups() {
-		bounds := f.Metadata().RowGroups[i].Columns[seq.ColumnIndex].MetaData.Statistics
-		if len(bounds.MinValue) == 8 && len(bounds.MaxValue) == 8 &&
-			(int64(binary.LittleEndian.Uint64(bounds.MinValue)) >= end || int64(binary.LittleEndian.Uint64(bounds.MaxValue)) < first) {
+		if f.excludes(i, seqColumn, first, end) || numbered && f.excludes(i, runColumn, run, run+1) {
 			continue
-		}
-		if err := f.Vet(i); err != nil {
-			return nil, err
 		}
 		if rowsLeft -= group.NumRows(); rowsLeft < 0 {
 			return nil, safeparquet.ErrTooLarge
 		}
-		rows := make([]entry, group.NumRows())
-		for j, c := range columns {
-			if err := readColumn(group.ColumnChunks()[places[j]], c, rows, &bytesLeft); err != nil {
-				return nil, fmt.Errorf("column %s: %w", c.name, err)
+		f.mu.Lock()
+		decoded := f.decoded
+		f.mu.Unlock()
+		if decoded.rows == nil || decoded.number != i || decoded.columns != len(columns) {
+			decoded = decodedGroup{i, len(columns), nil}
+			if decoded.rows, err = f.decode(i, columns, places, &bytesLeft); err != nil {
+				return nil, err
 			}
 		}
-		for i := range rows {
-			if rows[i].Seq < first || rows[i].Seq >= end {
-				rows = slices.DeleteFunc(rows, func(e entry) bool { return e.Seq < first || e.Seq >= end })
-				break
+		own := 0
+		for j := range decoded.rows {
+			if !isOthers(&decoded.rows[j]) {
+				own++
 			}
 		}
-		if entries == nil && len(rows) == cap(rows) {
-			entries = rows
-		} else {
-			entries = append(entries, rows...)
+		if own == len(decoded.rows) && entries == nil {
+			entries = decoded.rows
+			continue
+		}
+		f.mu.Lock()
+		f.decoded = decoded // the next run's rows are in it too
+		f.mu.Unlock()
+		for j := range decoded.rows {
+			if !isOthers(&decoded.rows[j]) {
+				entries = append(entries, decoded.rows[j])
+			}
 		}
 	}
 	return entries, nil
+}
+
+// excludes reports whether a row group says that a column has no value from first up to end.
+func (f *rowFile) excludes(group int, name string, first, end int64) bool {
+	leaf, _ := f.Schema().Lookup(name)
+	bounds := f.Metadata().RowGroups[group].Columns[leaf.ColumnIndex].MetaData.Statistics
+	return len(bounds.MinValue) == 8 && len(bounds.MaxValue) == 8 &&
+		(int64(binary.LittleEndian.Uint64(bounds.MinValue)) >= end || int64(binary.LittleEndian.Uint64(bounds.MaxValue)) < first)
+}
+
+func (f *rowFile) decode(group int, columns []column, places []int, bytesLeft *int64) ([]entry, error) {
+	if err := f.Vet(group); err != nil {
+		return nil, err
+	}
+	rows := make([]entry, f.RowGroups()[group].NumRows())
+	for j, c := range columns {
+		if err := readColumn(f.RowGroups()[group].ColumnChunks()[places[j]], c, rows, bytesLeft); err != nil {
+			return nil, fmt.Errorf("column %s: %w", c.name, err)
+		}
+	}
+	return rows, nil
 }
 
 // findColumns returns where a file keeps each of columns.

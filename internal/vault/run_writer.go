@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,15 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"trailctl/internal/disk"
 	"trailctl/internal/event"
 	"trailctl/internal/trail"
 	"trailctl/seal"
-)
-
-// A manifest names this many servers. Calls to any more count under otherServers.
-const (
-	maxServers   = 1024
-	otherServers = "(other servers)"
 )
 
 // A RunWriter adds one run. Nothing shows in the vault until Commit.
@@ -30,6 +26,8 @@ type RunWriter struct {
 	servers  map[string]*trail.Server
 	manifest trail.Manifest // its segments and its span
 	lists    [event.Kinds]list
+	order    *trail.Order
+	number   int
 }
 
 // A list is the entries of one kind so far.
@@ -40,12 +38,8 @@ type list struct {
 
 // NewRun starts the run that follows the vault's last. The caller holds LockWriting, and has checked the chain.
 func (v *Folder) NewRun() (*RunWriter, error) {
-	w := &RunWriter{vault: v, servers: map[string]*trail.Server{}}
-	unfinished, err := v.Unfinished()
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range append(unfinished, stagingDir) {
+	w := &RunWriter{vault: v, number: v.Last() + 1, servers: map[string]*trail.Server{}}
+	for _, name := range append(v.Unfinished(), stagingDir) {
 		if err := w.setAside(name); err != nil {
 			return nil, err
 		}
@@ -81,6 +75,9 @@ func (w *RunWriter) Add(entries []trail.Entry, events []byte, size int) error {
 		if err := w.startSegment(kind); err != nil {
 			return err
 		}
+	}
+	for i := range entries {
+		entries[i].Run = int64(w.number)
 	}
 	w.count(entries)
 	if err := l.segment.add(entries, events, size); err != nil {
@@ -124,8 +121,8 @@ func (w *RunWriter) server(name string) *trail.Server {
 	if server := w.servers[name]; server != nil {
 		return server
 	}
-	if len(w.servers) >= maxServers && name != otherServers {
-		return w.server(otherServers)
+	if len(w.servers) >= trail.MaxServers && name != trail.OtherServers {
+		return w.server(trail.OtherServers)
 	}
 	server := &trail.Server{Name: strings.Clone(name)}
 	w.servers[server.Name] = server
@@ -142,6 +139,18 @@ func (w *RunWriter) finishSegment(kind event.Kind) error {
 	return err
 }
 
+// Create starts a further file of the run.
+func (w *RunWriter) Create(name string) (*disk.File, error) {
+	return w.vault.dir.Create(path.Join(stagingDir, name))
+}
+
+// SetOrder makes the run an order. Its targets must be created too.
+func (w *RunWriter) SetOrder(order *trail.Order) error {
+	text, err := encode(order)
+	w.order = order
+	return cmp.Or(err, w.vault.dir.WriteFile(path.Join(stagingDir, OrderFile), text))
+}
+
 // Commit completes the manifest, makes the checkpoint, and moves the run into
 // the vault. Every byte is durable before that one rename, so a crash leaves
 // the whole run or none of it.
@@ -156,6 +165,13 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	for _, name := range slices.Sorted(maps.Keys(w.servers)) {
 		manifest.Servers = append(manifest.Servers, *w.servers[name])
 	}
+	head := cmp.Or(w.vault.Head(), &Run{})
+	manifest.Order = w.order != nil
+	manifest.Changes = head.Number == 0 || head.Format() != trail.Format || !manifest.Reading.Equal(head.Manifest.Reading)
+	var err error
+	if manifest.Earlier, err = w.vault.summaries(); err != nil {
+		return nil, err
+	}
 	manifestText, err := encode(manifest)
 	if err != nil {
 		return nil, err
@@ -163,48 +179,60 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	if len(manifestText) > maxListFile {
 		return nil, fmt.Errorf("the run's manifest would pass the limit of %d MiB; backfill fewer files at a time", maxListFile>>20)
 	}
-	statement := w.statement(&manifest)
+	statement := w.statement(&manifest, head)
 	statement.ManifestHash = trail.HashFile(trail.Format, manifestText)
 	checkpoint, err := trail.NewCheckpoint(statement, issuer)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.publish(manifestText, checkpoint); err != nil {
+	parent := runsDir
+	if manifest.Followed {
+		parent = journalDir
+	}
+	if err := w.publish(manifestText, checkpoint, shelfAt(parent, Range{w.number, w.number})); err != nil {
 		return nil, err
 	}
-	run := &Run{Number: statement.Number, Checkpoint: checkpoint, Manifest: manifest, vault: w.vault.Vault}
-	w.vault.Runs = append(w.vault.Runs, run)
+	run := &Run{Number: w.number, Checkpoint: checkpoint, Manifest: manifest, Order: w.order, vault: w.vault.Vault}
+	if w.vault.parts = append(w.vault.parts, &Part{run.Summary(), run}); manifest.Order {
+		w.vault.findOrders()
+	}
 	return run, nil
 }
 
-func (w *RunWriter) statement(manifest *trail.Manifest) trail.Statement {
+func (w *RunWriter) statement(manifest *trail.Manifest, head *Run) trail.Statement {
 	list := func(kind event.Kind) (int64, event.Hash) {
 		count, tree := manifest.List(kind)
 		return count, tree.Root()
 	}
-	s := trail.Statement{Format: trail.Format, Trail: w.vault.Settings.Trail, Number: w.vault.Last() + 1, Further: new(trail.Further)}
+	s := trail.Statement{Format: trail.Format, Trail: w.vault.Settings.Trail, Number: w.number, Further: new(trail.Further)}
 	s.Count, s.CallsRoot = list(event.Call)
 	s.EventCount, s.EventsRoot = list(event.Other)
 	s.VersionCount, s.VersionsRoot = list(event.SecondVersion)
-	var earlier event.Span
-	for _, run := range w.vault.Runs {
-		earlier.Join(run.Manifest.Past)
-		s.Previous = &run.Checkpoint.Root
+	if head.Number > 0 {
+		s.Previous = &head.Checkpoint.Root
 	}
+	if w.order != nil {
+		text, _ := encode(w.order) // as SetOrder did
+		s.Order = new(trail.HashFile(trail.Format, text))
+	} else if latest := head.Checkpoint.Statement.LatestOrder(); !latest.IsZero() {
+		s.Order = &latest
+	}
+	earlier := head.Checkpoint.Statement.Earlier()
+	earlier.Join(head.Manifest.Past)
 	s.SetEarlier(earlier)
 	return s
 }
 
-func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint) error {
+func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint, to shelf) error {
 	dir := w.vault.dir
 	text, err := encode(checkpoint)
 	if err != nil {
 		return err
 	}
-	if err := dir.WriteFile(path.Join(stagingDir, manifestFile), manifest); err != nil {
+	if err := dir.WriteFile(path.Join(stagingDir, ManifestFile), manifest); err != nil {
 		return err
 	}
-	if err := dir.WriteFile(path.Join(stagingDir, checkpointFile), text); err != nil {
+	if err := dir.WriteFile(path.Join(stagingDir, CheckpointFile), text); err != nil {
 		return err
 	}
 	for kind, l := range w.lists {
@@ -215,10 +243,10 @@ func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint) error 
 			return err
 		}
 	}
-	if err := dir.Mkdir(runsDir); err != nil {
+	if err := dir.Mkdir(path.Dir(to.path)); err != nil {
 		return err
 	}
-	if err := dir.Rename(stagingDir, runDir(checkpoint.Statement.Number)); err != nil {
+	if err := dir.Rename(stagingDir, to.path); err != nil {
 		return err
 	}
 	return dir.Sync(".") // or staging could come back, as a second name for the run

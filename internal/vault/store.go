@@ -4,25 +4,31 @@ import (
 	"fmt"
 	"io"
 
-	"trailctl/internal/disk"
+	"trailctl/internal/trail"
 )
 
-// A Store holds a vault's files. Names are relative, with slashes. It is all
-// that a reader needs, so a bucket can serve as well as a folder.
+// A Store holds a vault's content: a folder, or a replica. It is all that a
+// reader needs. The error for anything that it lacks wraps fs.ErrNotExist.
 type Store interface {
 	// Name says where the store is, for messages.
 	Name() string
-	// List returns what a folder holds, sorted. A missing folder holds nothing.
-	List(folder string) ([]Item, error)
-	// Open opens a file and gives its size. The error for a missing one wraps fs.ErrNotExist.
-	Open(name string) (File, int64, error)
+	// Settings returns the text of the settings.
+	Settings() ([]byte, error)
+	// Present returns the numbers of the runs that it has now, in order.
+	Present() ([]Range, error)
+	// Pruned returns up to which run it says that it was pruned.
+	Pruned() int
+	// Open opens a run's checkpoint, manifest, order or index, and gives its size.
+	Open(run int, name string) (File, int64, error)
+	// Rows returns the rows that claim a place in a block, with or without their sealed records.
+	Rows(b *Block, sealed bool) ([]trail.Entry, error)
+	// Pack returns one of a block's sealed packs.
+	Pack(b *Block, number int) ([]byte, error)
+	Close()
 }
 
-// An Item is one name in a folder of a Store.
-type Item struct {
-	Name     string
-	IsFolder bool
-}
+// A Range is the runs from First to Last.
+type Range struct{ First, Last int }
 
 // A File is an open file of a Store.
 type File interface {
@@ -30,37 +36,13 @@ type File interface {
 	io.Closer
 }
 
-func readFile(store Store, name string, limit int64) ([]byte, error) {
-	file, size, err := store.Open(name)
-	if err != nil {
-		return nil, err
-	}
+// readAll reads and closes a file that was just opened.
+func readAll(file File, size, limit int64) ([]byte, error) {
 	defer file.Close()
 	if size > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", name, limit)
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", limit)
 	}
 	data := make([]byte, size)
-	_, err = io.ReadFull(io.NewSectionReader(file, 0, size), data)
+	_, err := io.ReadFull(io.NewSectionReader(file, 0, size), data)
 	return data, err
-}
-
-// A folderStore is the Store of a folder on disk.
-type folderStore struct{ dir *disk.Dir }
-
-func (s folderStore) Name() string { return s.dir.Path(".") }
-
-func (s folderStore) List(folder string) (items []Item, err error) {
-	entries, err := s.dir.List(folder)
-	for _, entry := range entries {
-		items = append(items, Item{entry.Name(), entry.IsDir()})
-	}
-	return items, err
-}
-
-func (s folderStore) Open(name string) (File, int64, error) {
-	file, size, err := s.dir.Read(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	return file, size, nil
 }

@@ -8,13 +8,17 @@
 //	runs/000001/0001.events      its sealed events
 //	runs/000001/events/          the same three files for other events
 //	runs/000001/versions/        and for second versions
-//	state/                       how far the upload has come; no evidence
-//	staging/                     a run being written
+//	runs/000002-000361/          runs of a follow, which share a folder
+//	journal/000362/              its latest runs, each as in runs/
+//	pruned.json                  up to which run a prune order has been carried out
+//	state/                       how far the upload and the replica have come; no evidence
+//	staging/, copying/           a run, or a shared folder, that is being written
 //	set-aside/                   runs that were never finished
 //
-// A [Vault] reads those from any [Store], and trusts nothing that it reads. A
-// [Folder] is a vault on disk, which can be written too. A run is made durable in
-// staging and then renamed into runs, where it never changes, so readers need no lock.
+// A [Vault] reads a trail from any [Store], and trusts nothing that it reads. It
+// reads only the runs that it is asked for, and knows the others by their summaries.
+// A [Folder] is a vault on disk, which can be written too. A run is made durable
+// in staging and then renamed into place, so readers need no lock.
 package vault
 
 import (
@@ -38,6 +42,11 @@ import (
 const (
 	settingsFile = "vault.json"
 	runsDir      = "runs"
+	journalDir   = "journal"
+	prunedFile   = "pruned.json"
+	archiveFile  = "runs.zip"
+	contentsFile = "contents.json"
+	copyingDir   = "copying"
 	stateDir     = "state"
 	stagingDir   = "staging"
 	asideDir     = "set-aside"
@@ -55,17 +64,20 @@ var (
 
 // Settings are fixed when a vault is made. Every manifest holds their hash.
 type Settings struct {
-	Format         int            `json:"format"`
-	Trail          trail.ID       `json:"trail"`
-	CreatedAt      time.Time      `json:"createdAt"`
-	Registry       string         `json:"registry"` // a URL or a file; a relative path starts at the vault
-	Issuer         string         `json:"issuer"`
-	Holder         seal.PublicKey `json:"holder"` // until a run names another
-	CheckpointOnly bool           `json:"checkpointOnly"`
-	ChainID        int64          `json:"chainId,omitzero"`
-	PublicActors   bool           `json:"publicActors"`
-	PseudonymKey   event.Hash     `json:"pseudonymKey"`
-	Continues      *Break         `json:"continues,omitempty"`
+	Format         int              `json:"format"`
+	Trail          trail.ID         `json:"trail"`
+	CreatedAt      time.Time        `json:"createdAt"`
+	Registry       string           `json:"registry"` // a URL or a file; a relative path starts at the vault
+	Issuer         string           `json:"issuer"`
+	Holder         seal.PublicKey   `json:"holder"` // until a run names another
+	MoreHolders    []seal.PublicKey `json:"moreHolders,omitempty"`
+	OwnKey         bool             `json:"ownKey,omitzero"`  // the holder's key was made beside the vault
+	Replica        trail.Replica    `json:"replica,omitzero"` // until a run names another
+	CheckpointOnly bool             `json:"checkpointOnly"`
+	ChainID        int64            `json:"chainId,omitzero"`
+	PublicActors   bool             `json:"publicActors"`
+	PseudonymKey   event.Hash       `json:"pseudonymKey"`
+	Continues      *Break           `json:"continues,omitempty"`
 }
 
 // A Break names the trail that this one took over from, and why.
@@ -78,22 +90,35 @@ type Break struct {
 type Vault struct {
 	Settings Settings
 
-	// Runs are those that have a checkpoint file, in order, each checked against
-	// its own hashes. The links between them are for Breaks to check.
-	Runs []*Run
+	// Pruned is the last run whose entries are gone by a prune order. It is the
+	// store's word, so a check sets it to what the registry allows.
+	Pruned      int
+	prunedIsSet bool
 
 	settingsText []byte // nil if it is lost or unreadable
 	store        Store
-	files        openFiles
+	folder       *folderStore // the store, if it is one
+
+	present    []Range
+	parts      []*Part // each checked against its own hashes; the links between them are for Breaks to check
+	misstated  []error
+	lastBlocks []*Block // of the segment that BlockAt read last
+	orders     orders
 }
 
-// Read reads the settings and the runs of the vault in a store.
+// Read opens the vault in a store, which it closes when it is closed or fails.
 func Read(store Store) (*Vault, error) {
 	v := &Vault{store: store}
-	if err := v.readSettings(store.Name()); err != nil {
+	v.folder, _ = store.(*folderStore)
+	err := v.readSettings(store.Name())
+	if err == nil {
+		err = v.Refresh()
+	}
+	if err != nil {
+		store.Close()
 		return nil, err
 	}
-	return v, v.Refresh()
+	return v, nil
 }
 
 func noVault(path string) error {
@@ -101,9 +126,9 @@ func noVault(path string) error {
 }
 
 func (v *Vault) readSettings(path string) error {
-	text, err := readFile(v.store, settingsFile, maxSmallFile)
+	text, err := v.store.Settings()
 	if errors.Is(err, fs.ErrNotExist) {
-		if runs, _ := v.store.List(runsDir); len(runs) == 0 {
+		if runs, _ := v.store.Present(); len(runs) == 0 {
 			return noVault(path)
 		}
 	}
@@ -135,10 +160,10 @@ func (v *Vault) readSettings(path string) error {
 }
 
 func (v *Vault) trailOfRuns() trail.ID {
-	numbers, _ := v.runFolders()
-	for _, number := range numbers {
+	present, _ := v.store.Present()
+	for _, r := range present {
 		var checkpoint trail.Checkpoint
-		text, _ := readFile(v.store, runDir(number)+"/"+checkpointFile, maxSmallFile)
+		text, _ := (&Run{Number: r.First, vault: v}).readFile(CheckpointFile, maxSmallFile)
 		if json.Unmarshal(text, &checkpoint) == nil && checkpoint.Statement.Trail != "" {
 			return checkpoint.Statement.Trail
 		}
@@ -160,7 +185,13 @@ func (d *Damage) Error() string {
 func (d *Damage) Unwrap() []error { return []error{ErrDamaged, d.Cause} }
 
 // Close releases the vault.
-func (v *Vault) Close() { v.files.close() }
+func (v *Vault) Close() { v.store.Close() }
+
+// SettingsText returns the settings as they are stored.
+func (v *Vault) SettingsText() []byte { return v.settingsText }
+
+// IsFolder reports whether the vault is one on disk, and no replica.
+func (v *Vault) IsFolder() bool { return v.folder != nil }
 
 // Name says where the vault is.
 func (v *Vault) Name() string { return v.store.Name() }

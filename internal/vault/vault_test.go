@@ -47,12 +47,12 @@ func readBlock(stored *Folder) ([]trail.Entry, error) {
 		return nil, err
 	}
 	defer v.Close()
-	if err := v.CheckPresent(); err != nil || len(v.Runs) == 0 {
+	if err := v.CheckPresent(); err != nil || v.Last() == 0 {
 		return nil, cmp.Or(err, ErrNoVault)
 	}
-	blocks, err := v.Runs[0].Segments()[0].Blocks()
+	blocks, err := v.Head().Segments()[0].Blocks()
 	if err != nil {
-		return nil, v.Runs[0].Damaged(err)
+		return nil, v.Head().Damaged(err)
 	}
 	return blocks[0].ReadSealed()
 }
@@ -139,7 +139,7 @@ func TestHostileFiles(t *testing.T) {
 	}
 	calls := randomCalls(rand.New(rand.NewPCG(7, 7)), 3)
 	v := store(t, calls)
-	for _, name := range []string{"0001.parquet", "0001.index.json", manifestFile, checkpointFile} {
+	for _, name := range []string{"0001.parquet", "0001.index.json", ManifestFile, CheckpointFile} {
 		file := runDir(1) + "/" + name
 		sound := must(os.ReadFile(v.dir.Path(file)))
 		for i := 0; i < len(sound); i += 1 + len(sound)/2500 {
@@ -161,7 +161,7 @@ func FuzzSegment(f *testing.F) {
 }
 
 func TestLinksLeadNowhere(t *testing.T) {
-	for _, name := range []string{runDir(1) + "/0001.parquet", runDir(1) + "/" + manifestFile, runDir(1), runsDir} {
+	for _, name := range []string{runDir(1) + "/0001.parquet", runDir(1) + "/" + ManifestFile, runDir(1), runsDir} {
 		v := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1))
 		outside := filepath.Join(t.TempDir(), "outside")
 		must(0, os.Rename(v.dir.Path(name), outside))

@@ -49,6 +49,7 @@ func Inspect(b *vault.Block) (*Inspection, error) {
 	in.Faults = make([]string, len(in.Entries))
 	for i := range in.Entries {
 		switch e := &in.Entries[i]; {
+		case e.Erased:
 		case in.Roots != nil && e.Root != in.Roots[i]:
 			in.Faults[i] = "the vault's row was edited: its record and randomness do not give its root"
 		case in.Roots != nil && seal.HashDocument(e.Sealed) != e.DocHash:
@@ -96,7 +97,7 @@ func Fingerprint(entries []trail.Entry) (sum uint64) {
 func (in *Inspection) restoreLeaves(b *vault.Block) bool {
 	restored := slices.Clone(in.Entries)
 	for i := range restored {
-		if in.Roots != nil {
+		if in.Roots != nil && !restored[i].Erased {
 			restored[i].Root = in.Roots[i]
 		}
 		restored[i].Leaf = restored[i].ComputeLeaf(b.Run().Format())
@@ -112,7 +113,7 @@ func (in *Inspection) restoreLeaves(b *vault.Block) bool {
 func InspectWithEvents(b *vault.Block) (*Inspection, error) {
 	in, err := Inspect(b)
 	for pack := 0; err == nil && pack < len(b.Packs); pack++ {
-		if _, err = b.SealedPack(pack); err != nil && !vault.Unavailable(err) {
+		if _, _, err = b.SealedPack(pack); err != nil && !vault.Unavailable(err) {
 			in.Damage, err = append(in.Damage, err.Error()), nil
 		}
 	}

@@ -3,16 +3,13 @@ package audit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"trailctl/commit"
 	"trailctl/internal/event"
-	"trailctl/internal/lemma"
-	"trailctl/internal/registry"
+	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
 
@@ -23,6 +20,8 @@ type Run struct {
 
 	// Covers is the span that the run vouches for. A time after its registration is not in it.
 	Covers event.Span
+
+	followers event.Span // of the summarised runs after it, which were read in the same way
 
 	asked  bool
 	status func(context.Context) string
@@ -36,8 +35,15 @@ type Damage struct {
 
 // A Chain is a vault's checkpoints, as the registry has them.
 type Chain struct {
-	Runs   []*Run
+	Runs   []*Run // those that were read
 	Damage []Damage
+	Orders []Order
+
+	// Summarised counts the other runs. A trusted checkpoint says that they have nothing that is needed.
+	Summarised int
+
+	// Pruned is the latest time of the runs that are rightly gone.
+	Pruned event.Time
 
 	// Lost says that runs are gone from the vault or cannot be believed, so it may lack entries of any time.
 	Lost bool
@@ -45,17 +51,38 @@ type Chain struct {
 	Unfinished string        // a folder with no checkpoint
 	Beyond     *Registration // of the checkpoint after the vault's last, unless the registry has none
 	Grew       bool          // a backfill added that one during the check
+
+	cacheBelieved bool
 }
 
-// CheckChain checks the checkpoints against the registry and against each other.
-// Needed says which runs have entries that will be judged.
-func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, needed func(*vault.Run) bool) (*Chain, error) {
+// A Need says which entries will be judged.
+type Need struct {
+	Since time.Time // if it is set, none is earlier
+	Has   func(*trail.Extent) bool
+}
+
+// Segment reports whether a segment is needed. A second version can be dated anywhere.
+func (n Need) Segment(s *vault.Segment) bool {
+	return s.Kind == event.SecondVersion || n.Has(&s.Extent)
+}
+
+func (n Need) run(r *vault.Run) bool { return slices.ContainsFunc(r.Segments(), n.Segment) }
+
+// CheckChain reads the runs that are needed, and checks their checkpoints against the registry and against each other.
+func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, need Need) (*Chain, error) {
 	c := &Chain{}
-	for _, r := range v.Runs {
-		c.Runs = append(c.Runs, &Run{Run: r})
+	if cache := view.Cache; cache != nil && cache.Trail == "" {
+		cache.Registry, cache.Trail = view.Address, v.Settings.Trail
+	} else if cache != nil && (cache.Registry != view.Address || cache.Trail != cmp.Or(view.Trail, v.Settings.Trail)) {
+		return nil, fmt.Errorf("--cache: %s is of trail %s at %s; name another file", cache.path, cache.Trail, cache.Registry)
+	}
+	anchor, err := c.load(ctx, v, view, need)
+	if err != nil {
+		return nil, err
 	}
 	breaks := v.Breaks()
-	if err := c.lookUp(ctx, v, view, needed, len(breaks) == 0); err != nil {
+	linked := len(breaks) == 0 && !slices.ContainsFunc(c.Runs, func(r *Run) bool { return r.Fault != nil })
+	if err := c.lookUp(ctx, v, view, need.run, anchor, linked); err != nil {
 		return nil, err
 	}
 	if id := v.Settings.Trail; view.Trail != "" && id != view.Trail {
@@ -63,113 +90,78 @@ func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, needed 
 		return c, nil
 	}
 	for _, r := range c.Runs {
-		r.cover()
-		strangers, err := r.Strangers()
-		switch {
-		case r.State == Contradicted:
+		if r.cover(); r.State == Contradicted {
 			c.Damage, c.Lost = append(c.Damage, Damage{&r.Registration, r.Note}), c.Lost || !r.Later
-		case err != nil:
+		} else if err := r.CheckNoStrangers(); vault.Unavailable(err) {
 			return nil, err
-		case len(strangers) > 0:
-			c.Damage = append(c.Damage, Damage{&r.Registration, strangers[0] + " was added to the run: its checkpoint does not vouch for it"})
+		} else if err != nil {
+			c.Damage = append(c.Damage, Damage{&r.Registration, err.Error()})
 		}
 	}
 	for _, link := range breaks {
 		c.Damage, c.Lost = append(c.Damage, Damage{&Registration{}, link.Err.Error()}), c.Lost || link.Lost
 	}
-	unfinished, err := v.Unfinished()
-	if len(unfinished) > 0 {
+	for _, err := range v.CheckErasures() {
+		if vault.Unavailable(err) {
+			return nil, err
+		}
+		c.Damage = append(c.Damage, Damage{&Registration{}, err.Error()})
+	}
+	if unfinished := v.Unfinished(); len(unfinished) > 0 {
 		c.Unfinished = unfinished[0]
 	}
-	return c, cmp.Or(err, c.lookBeyond(ctx, v, view))
+	if view.Cache != nil && linked {
+		if err := view.Cache.update(c.Runs, c.cacheBelieved); err != nil {
+			return nil, fmt.Errorf("--cache: %w", err)
+		}
+	}
+	return c, c.lookBeyond(ctx, v, view)
 }
 
-// lookUp asks for every checkpoint from some point to the head, and never samples.
-// That point is the last one that the auditor trusts or, with no such time, the
-// first that is needed. It vouches for the chain before it, if that is linked.
-func (c *Chain) lookUp(ctx context.Context, v *vault.Vault, view *RegistryView, needed func(*vault.Run) bool, linked bool) error {
-	ask := func(runs []*Run) error {
-		var lookups errgroup.Group
-		lookups.SetLimit(LookupsInFlight)
-		for _, r := range runs {
-			if !r.asked {
-				lookups.Go(func() error {
-					r.Registration, r.asked = view.Checkpoint(ctx, v.Settings.Trail, r.Run.Number, &r.Checkpoint, r.Fault), true
-					return ctx.Err()
-				})
-			}
-		}
-		return lookups.Wait()
+// load reads the runs that are needed, and returns the anchor: the last checkpoint from
+// before the trusted time, or else before the scope. Every later run is read, and only
+// what the anchor vouches for is taken by its summary.
+func (c *Chain) load(ctx context.Context, v *vault.Vault, view *RegistryView, need Need) (anchor int, err error) {
+	c.checkOrders(ctx, v, view)
+	times := view.Times(ctx, v.Settings.Trail)
+	if through, err := v.Prunable(times); err == nil { // if the registry cannot say, nothing is vouched for
+		v.SetPruned(through)
 	}
-	if !linked || slices.ContainsFunc(c.Runs, func(r *Run) bool { return r.Fault != nil }) {
-		return ask(c.Runs)
+	if c.Pruned, err = v.PrunedTime(); err != nil {
+		return 0, err
 	}
-	from := max(0, len(c.Runs)-1)
-	if first := slices.IndexFunc(v.Runs, needed); first >= 0 && view.Before.IsZero() {
-		from = first
+	if before := cmp.Or(view.Before, need.Since); !before.IsZero() && len(v.Runs()) < len(v.Parts()) {
+		anchor, _ = times.LastBefore(before, v.Last()) // and without one, every run is read
 	}
-	for step := 1; ; from, step = max(0, from-step), min(2*step, LookupsInFlight) {
-		if err := ask(c.Runs[from:]); err != nil || from == 0 {
-			return err
-		}
-		if c.Runs[from].Vouches() {
-			break
+	err = v.Load(func(t *trail.Totals) bool {
+		return t.Last >= anchor || t.Last > v.Pruned && need.Has(t.Extent()) || view.Cache != nil && t.First <= view.Cache.last() && view.Cache.last() <= t.Last
+	})
+	for _, p := range v.Parts() {
+		if p.Run != nil {
+			c.Runs = append(c.Runs, &Run{Run: p.Run})
+		} else if c.Summarised += p.Last - p.First + 1; len(c.Runs) > 0 && p.Last > v.Pruned {
+			c.Runs[len(c.Runs)-1].followers.Join(p.Past)
 		}
 	}
-	recorded := map[int]time.Time{}
-	for _, r := range c.Runs[:from+1] {
-		for _, earlier := range r.Manifest.Registered {
-			recorded[earlier.Checkpoint] = earlier.At
-		}
-	}
-	var undated []*Run
-	for _, r := range c.Runs[:from] {
-		if at := recorded[r.Run.Number]; at.IsZero() && needed(r.Run) {
-			undated = append(undated, r)
-		} else {
-			r.follow(view, at)
-		}
-	}
-	return ask(undated)
-}
-
-// follow confirms a checkpoint by a later one. Only its status is left to ask for.
-func (r *Run) follow(view *RegistryView, registeredAt time.Time) {
-	docHash, _ := r.Checkpoint.Statement.Trail.Locate(r.Run.Number)
-	known := Registration{Entry: lemma.Entry{DocHash: docHash, Root: r.Checkpoint.Root, RegisteredAt: registeredAt}, URL: registry.DocumentURL(view.Address, docHash)}
-	r.Registration = view.weigh(known, r.Run.Number, &r.Checkpoint, nil)
-	var once sync.Once
-	var status string
-	r.status = func(ctx context.Context) string {
-		once.Do(func() { status = view.Ask(ctx, "", docHash, r.Checkpoint.Root).Entry.Status })
-		return status
-	}
-}
-
-// Described returns the run's Registration with the registry's status in it.
-func (r *Run) Described(ctx context.Context) *Registration {
-	described := r.Registration
-	if r.status != nil {
-		described.Entry.Status = r.status(ctx)
-	}
-	return &described
+	return anchor, cmp.Or(err, ctx.Err())
 }
 
 // cover starts Covers from what the manifest says. Cover completes it if the manifest's span ends too late.
 func (r *Run) cover() {
-	r.Cover(r.Manifest.Past)
-	if r.Covers == r.Manifest.Past {
-		return
+	if r.Cover(r.Manifest.Past); r.Covers != r.Manifest.Past {
+		for _, segment := range r.Segments() {
+			r.Cover(segment.Span)
+		}
 	}
-	for _, segment := range r.Segments() {
-		r.Cover(segment.Span)
+	if r.Vouches() {
+		r.Covers.Join(r.followers)
 	}
 }
 
 // Cover widens Covers by those ends of a span of the run's events that came before its registration.
 func (r *Run) Cover(span event.Span) {
 	for _, t := range [...]event.Time{span.From, span.To} {
-		if r.Vouches() && r.Manifest.Past.Holds(t) && Precedes(t, r.registeredOrMade()) {
+		if r.Vouches() && !r.IsPruned() && r.Manifest.Past.Holds(t) && Precedes(t, r.registeredOrMade()) {
 			r.Covers.Add(t)
 		}
 	}
@@ -191,9 +183,10 @@ func (c *Chain) lookBeyond(ctx context.Context, v *vault.Vault, view *RegistryVi
 	if err := v.Refresh(); err != nil {
 		return err
 	}
-	c.Grew = slices.ContainsFunc(v.Runs, func(run *vault.Run) bool {
-		return run.Number == next && run.Fault == nil && run.Checkpoint.Root == r.Entry.Root
-	})
+	run, err := v.Run(next)
+	if c.Grew = run != nil && run.Fault == nil && run.Checkpoint.Root == r.Entry.Root; err != nil {
+		return err
+	}
 	if !c.Grew && !r.Later {
 		c.Lost = true
 		c.Damage = append(c.Damage, Damage{&r, "the registry has a later checkpoint than the vault's last: the vault was rolled back, or is an old copy"})

@@ -31,6 +31,7 @@ type RegistryView struct {
 	Before  time.Time // what was registered from then on can accuse, but not vouch
 	Signers []seal.Address
 	MaxLag  time.Duration
+	Cache   *Cache // or nil
 }
 
 // A State is what the registry makes of a checkpoint, or of a document.
@@ -71,8 +72,12 @@ func (v *RegistryView) Ask(ctx context.Context, what string, docHash seal.DocHas
 	case entry.Root != root:
 		r.State, r.Note = Contradicted, fmt.Sprintf("the registry has another root for %s", what)
 	}
-	r.Later = err == nil && !v.Before.IsZero() && !entry.RegisteredAt.Before(v.Before)
+	r.Later = err == nil && v.isLater(entry.RegisteredAt)
 	return r
+}
+
+func (v *RegistryView) isLater(registered time.Time) bool {
+	return !v.Before.IsZero() && !registered.Before(v.Before)
 }
 
 // Checkpoint looks up checkpoint n of a trail. Its fault, if any, is what is known to be wrong with it.

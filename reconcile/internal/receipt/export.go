@@ -50,12 +50,15 @@ type parcel struct {
 
 // Write writes the receipts as JSON Lines. Damage to one block does not stop the others.
 func (x *Export) Write(ctx context.Context, v *vault.Vault, w io.Writer) (result Exported, err error) {
+	if err := v.Load(func(t *trail.Totals) bool { return t.Last > v.Pruned && x.Needs(t.Extent()) }); err != nil {
+		return result, err
+	}
 	for _, link := range v.Breaks() {
 		result.Damage = append(result.Damage, link.Err.Error())
 	}
 	var segments []*vault.Segment
 	var total, done int64
-	for _, r := range v.Runs {
+	for _, r := range v.Runs() {
 		if r.Fault != nil {
 			result.Damage = append(result.Damage, r.Fault.Error())
 		}
@@ -91,7 +94,7 @@ func (x *Export) Write(ctx context.Context, v *vault.Vault, w io.Writer) (result
 
 // chooses leaves out other events, but for the responses to calls, which a recovered log needs.
 func (x *Export) chooses(e *trail.Entry) bool {
-	return (e.Kind != event.Other || e.Role == event.LoneResponse) && x.Chooses(&e.Entry)
+	return !e.Erased && (e.Kind != event.Other || e.Role == event.LoneResponse) && x.Chooses(&e.Entry)
 }
 
 func (x *Export) submitSegment(s *vault.Segment, submit func(*parcel, int64) error) error {

@@ -1,0 +1,94 @@
+package vault
+
+import (
+	"cmp"
+	"fmt"
+
+	"trailctl/internal/event"
+	"trailctl/internal/trail"
+)
+
+// A Link is a fault in what joins a run to the runs before it, or to the settings.
+type Link struct {
+	Lost bool // some runs are gone
+	Err  error
+}
+
+func checkLink(before, p *Part) Link {
+	switch first, last := before.Last+1, p.First-1; {
+	case first == last:
+		return Link{true, fmt.Errorf("checkpoint %d is lost from the vault", first)}
+	case first < last:
+		return Link{true, fmt.Errorf("checkpoints %d to %d are lost from the vault", first, last)}
+	case p.Run != nil && p.Run.Fault != nil || before.Run != nil && before.Run.Fault != nil:
+	case p.Previous != before.Root:
+		return Link{false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", p.First, before.Last)}
+	}
+	return Link{}
+}
+
+// Breaks returns the faulty links among the runs that were read and the summaries of the others.
+func (v *Vault) Breaks() (links []Link) {
+	before, earlierRun := &Part{}, &Run{}
+	var earlier event.Span
+	whole, settingsSeen := true, false
+	settings := map[int]event.Hash{} // by format
+	for _, p := range v.parts {
+		link, run := checkLink(before, p), p.Run
+		if link.Err == nil && run != nil && run.Fault == nil && earlierRun.Fault == nil {
+			link.Err = checkSuccessor(earlierRun, run)
+			if whole && link.Err == nil && run.Checkpoint.Statement.Earlier() != earlier {
+				link.Err = fmt.Errorf("checkpoint %d misstates the span of the runs before it", run.Number)
+			}
+		}
+		if link.Err != nil {
+			links = append(links, link)
+		}
+		earlier.Join(p.Past)
+		if before = p; run == nil {
+			continue
+		}
+		if _, known := settings[run.Format()]; !known {
+			settings[run.Format()] = trail.HashFile(run.Format(), v.settingsText)
+		}
+		if run.Fault == nil && run.Manifest.SettingsHash != settings[run.Format()] && !settingsSeen {
+			settingsSeen = true
+			links = append(links, Link{false, fmt.Errorf(
+				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
+		}
+		whole, earlierRun = whole && run.Fault == nil && len(links) == 0, run
+	}
+	for _, err := range v.misstated {
+		links = append(links, Link{false, err})
+	}
+	return links
+}
+
+// checkSuccessor checks a run against the latest one before it that was read. No run between them is notable.
+func checkSuccessor(before, run *Run) error {
+	switch latest := before.Checkpoint.Statement.LatestOrder(); {
+	case run.Format() < before.Format():
+		return fmt.Errorf("checkpoint %d is in an older format than the one before it", run.Number)
+	case run.Order != nil:
+		return checkOrder(before, run)
+	case run.Checkpoint.Statement.LatestOrder() != latest:
+		return fmt.Errorf("checkpoint %d does not name the latest order", run.Number)
+	case before.Number > 0 && run.Format() == trail.Format && !run.Manifest.HasHoldersOf(&before.Manifest):
+		return fmt.Errorf("checkpoint %d names other holders or another data key, and no order says so", run.Number)
+	}
+	return nil
+}
+
+// CheckChain returns an error that wraps ErrDamaged unless the runs are sound, and numbered from 1 with no gap.
+func (v *Vault) CheckChain() (err error) {
+	for _, run := range v.Runs() {
+		err = cmp.Or(err, run.Fault)
+	}
+	for _, link := range v.Breaks() {
+		err = cmp.Or(err, link.Err)
+	}
+	if err != nil {
+		return &Damage{v.Name(), err}
+	}
+	return nil
+}
