@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-var hasIFMA = cpu.X86.HasAVX512F && cpu.X86.HasAVX512IFMA
+// Every CPU with IFMA has AVX2. Asking for it lets cpu.avx2=off turn off both kernels.
+var hasIFMA = cpu.X86.HasAVX2 && cpu.X86.HasAVX512F && cpu.X86.HasAVX512IFMA
 
 const (
 	limbBits = 52

@@ -2,15 +2,17 @@
 // circomlib defines it, for two inputs (t = 3) and three (t = 4).
 //
 // [Hash2] and [Hash3] compute one hash. [Batch2] and [Batch3] compute many, and
-// are far faster where the CPU has AVX-512 IFMA, given 32 hashes or more at a
-// time. All are safe for concurrent use. None runs in constant time.
+// are far faster where the CPU has AVX2 or AVX-512 IFMA, given 32 hashes or more
+// at a time. All are safe for concurrent use. None runs in constant time.
 //
-// [Kernel] names the code in use. GODEBUG=cpu.avx512ifma=off in the environment,
-// or the build tag purego, selects the portable code.
+// [Kernel] names the code in use. GODEBUG=cpu.avx512ifma=off in the environment
+// selects the AVX2 kernel. GODEBUG=cpu.avx2=off, or the build tag purego,
+// selects the portable code.
 package poseidon
 
 //go:generate go run -C _asm ./constants ../constants.go
 //go:generate go run -C _asm ./kernel -out ../kernel_amd64.s -pkg poseidon
+//go:generate go run -C _asm ./kernel -avx2 -out ../avx2_amd64.s -pkg poseidon
 
 // An Element is a big-endian number. Inputs are taken modulo the field's prime,
 // so a SHA-256 digest will do as it is. Results are below the prime.
@@ -30,10 +32,13 @@ func Batch2(dst, inputs []Element) { program2.hash(dst, inputs) }
 // It panics unless inputs is three times as long as dst. The two must not overlap.
 func Batch3(dst, inputs []Element) { program3.hash(dst, inputs) }
 
-// Kernel names the code that hashes batches here: "avx512-ifma" or "portable".
+// Kernel names the code that hashes batches here: "avx512-ifma", "avx2" or "portable".
 func Kernel() string {
-	if hasIFMA {
+	switch {
+	case hasIFMA:
 		return "avx512-ifma"
+	case hasAVX2:
+		return "avx2"
 	}
 	return "portable"
 }
@@ -48,10 +53,13 @@ func (p *program) hash(dst, inputs []Element) {
 	if len(inputs) != p.inputs*len(dst) {
 		panic("poseidon: the number of inputs does not fit the number of hashes")
 	}
-	// One hash does not repay the kernel's idle lanes.
-	if hasIFMA && len(dst) > 1 {
+	// The smallest batches do not repay a kernel's idle lanes.
+	switch {
+	case hasIFMA && len(dst) > 1:
 		p.hashIFMA(dst, inputs)
-	} else {
+	case hasAVX2 && len(dst) > 2:
+		p.hashAVX2(dst, inputs)
+	default:
 		p.hashPortable(dst, inputs)
 	}
 }

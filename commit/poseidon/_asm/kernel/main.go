@@ -1,11 +1,17 @@
-// Kernel writes the AVX-512 IFMA field arithmetic of package poseidon.
-// kernel_amd64.go there declares the functions and states their bounds.
+// Kernel writes the field arithmetic of package poseidon: for AVX-512 IFMA, or
+// with -avx2 for AVX2. kernel_amd64.go and avx2_amd64.go there declare the
+// functions and state their bounds.
 package main
 
 import (
+	"flag"
+	"math/big"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	. "github.com/mmcloughlin/avo/reg"
+
+	"trailctl/commit/poseidon/_asm/kernel/avx2"
 )
 
 // The memory layout, as in kernel_amd64.go.
@@ -28,11 +34,18 @@ var (
 )
 
 func main() {
+	forAVX2 := flag.Bool("avx2", false, "write the AVX2 kernel")
+	flag.Parse()
+	p, _ := new(big.Int).SetString("30644e72e131a029b85045b68181585d2833e84879b9709143e1f593f0000001", 16)
 	ConstraintExpr("!purego")
-	f := newField()
-	f.multiply()
-	f.square()
-	f.combine()
+	if *forAVX2 {
+		avx2.Emit(p)
+	} else {
+		f := newField(p)
+		f.multiply()
+		f.square()
+		f.combine()
+	}
 	Generate()
 }
 

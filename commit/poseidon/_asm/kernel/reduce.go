@@ -43,8 +43,7 @@ type field struct {
 	mask       Mem                // 2^52 - 1
 }
 
-func newField() field {
-	p, _ := new(big.Int).SetString("30644e72e131a029b85045b68181585d2833e84879b9709143e1f593f0000001", 16)
+func newField(p *big.Int) field {
 	radix := big.NewInt(1 << limbBits)
 	f := field{prime: data("prime", p, limbCount), mask: data("mask", big.NewInt(1<<limbBits-1), 1)}
 	f.negInverse = data("negInverse", new(big.Int).Sub(radix, new(big.Int).ModInverse(p, radix)), 1)
