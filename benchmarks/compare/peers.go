@@ -62,7 +62,7 @@ func (b *bench) poseidon() {
 	heading("Poseidon, one core")
 	for _, mode := range []struct{ name, debug, target string }{
 		{"", "", "20"},
-		{", without IFMA", "cpu.avx512ifma=off", "2"},
+		{", without IFMA", "cpu.avx512ifma=off", "4"},
 	} {
 		cmd := exec.Command("taskset", "-c", oneCore, must(os.Executable()), "-hash")
 		cmd.Env, cmd.Stderr = append(os.Environ(), "GODEBUG="+mode.debug), os.Stderr

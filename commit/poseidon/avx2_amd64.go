@@ -19,17 +19,31 @@ const (
 
 	avx2GroupLanes = 4 // one register
 	avx2BlockLanes = 8 // what the assembly works on at once
-	avx2Lanes      = 16
 )
 
 // avx2Limbs is a number below R = 2^261 (about 169p) in 29-bit limbs, low limb first.
 type avx2Limbs [9]uint64
 
-// An avx2Vector holds one field element for each of 16 hashes, by group, limb
+// An avx2Vector holds one field element for each of 32 hashes, by group, limb
 // and lane, in Montgomery form: v stands for v/R mod p.
-type avx2Vector [avx2Lanes / avx2GroupLanes][len(avx2Limbs{})][avx2GroupLanes]uint64
+//
+// Elements are not reduced below p. A product T gives less than T/R + 4.3p. Each
+// of a step's terms, at most six, adds less than 2p + slot·p/R, its constant less
+// than p, and its reduction less than 2.3p. So these bounds hold throughout:
+//
+//	input  < 2^256·p/R + 4.3p               < 5p
+//	x      < 5p + 6(2p + 22p·p/R) + 3.3p    < 22p
+//	x²     < (22p)²/R + 4.3p                < 8p
+//	x⁴     < (8p)²/R + 4.3p                 < 5p
+//	y      < 5p·22p/R + 4.3p                < 5p
+//	hash   < 22p·p/R + 4.3p                 < 5p < 2^256
+//
+// All are below R, so every limb is below 2^29, and 63 products of two limbs fit
+// in a 64-bit column with its carry. A product and its reduction put at most 18
+// there. A step puts 9 for each term and 3 for its reduction, so at most 57.
+type avx2Vector [vectorLanes / avx2GroupLanes][len(avx2Limbs{})][avx2GroupLanes]uint64
 
-// The assembly works on the first blocks·8 lanes, for blocks of 1 or 2.
+// The assembly works on the first blocks·8 lanes, for blocks of 1 to 4.
 // dst may be any of the operands.
 
 // multiplyAVX2 sets dst = a·b/R.
@@ -96,7 +110,7 @@ func (p *program) forAVX2() *avx2Program {
 	rr := *new(fr.Element).Square(&r)
 
 	l := &avx2Program{steps: make([]avx2Step, len(p.steps))}
-	for lane := range avx2Lanes {
+	for lane := range vectorLanes {
 		l.enter.set(lane, toWords(&rr).avx2Limbs())
 		l.leave.set(lane, toWords(&p.scale).avx2Limbs())
 	}
@@ -123,7 +137,7 @@ func (p *program) hashAVX2(dst, inputs []Element) {
 	defer avx2SlotPool.Put(slots)
 	for len(dst) > 0 {
 		// Lanes past the last hash compute on what was left in them, which is not read.
-		lanes := min(len(dst), avx2Lanes)
+		lanes := min(len(dst), vectorLanes)
 		blocks := (lanes + avx2BlockLanes - 1) / avx2BlockLanes
 		for i := range p.inputs {
 			for lane := range lanes {

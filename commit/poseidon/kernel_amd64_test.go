@@ -12,12 +12,13 @@ import (
 	"unsafe"
 
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
+	"golang.org/x/sys/cpu"
 )
 
 func timesPrime(n int64) *big.Int { return new(big.Int).Mul(fr.Modulus(), big.NewInt(n)) }
 
 func edgeLimbs(random *rand.Rand, limit *big.Int) (l limbs) {
-	n := edgeNumber(random, limit)
+	n := edgeNumber(random, limit, limbBits)
 	for i := range l {
 		l[i] = new(big.Int).And(n, big.NewInt(limbMask)).Uint64()
 		n.Rsh(n, limbBits)
@@ -123,17 +124,23 @@ func TestProgramsFitTheBounds(t *testing.T) {
 	}
 }
 
-func TestGODEBUGSelectsPortableCode(t *testing.T) {
-	const setting = "cpu.avx512ifma=off"
-	if strings.Contains(os.Getenv("GODEBUG"), setting) {
-		if Kernel() != "portable" {
-			t.Fatalf("the kernel is %s", Kernel())
+func TestGODEBUGSelectsTheKernel(t *testing.T) {
+	const variable = "POSEIDON_TEST_KERNEL"
+	if want := os.Getenv(variable); want != "" {
+		if Kernel() != want {
+			t.Fatalf("the kernel is %s, want %s", Kernel(), want)
 		}
 		return
 	}
-	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), "GODEBUG="+setting)
-	if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
-		t.Fatalf("%v\n%s", err, out)
+	kernels := map[string]string{"cpu.avx2=off": "portable", "cpu.avx512ifma=off,cpu.avx2=off": "portable"}
+	if cpu.X86.HasAVX2 {
+		kernels["cpu.avx512ifma=off"] = "avx2"
+	}
+	for setting, want := range kernels {
+		child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "GODEBUG="+setting, variable+"="+want)
+		if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
+			t.Errorf("GODEBUG=%s: %v\n%s", setting, err, out)
+		}
 	}
 }

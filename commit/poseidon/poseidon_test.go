@@ -17,8 +17,8 @@ var widths = []struct {
 }{{&program2, Batch2}, {&program3, Batch3}}
 
 // edgeNumber returns a number below limit. Most lie beside a multiple of the
-// prime, beside the limit, or have 52-bit limbs of all zeros or all ones.
-func edgeNumber(random *rand.Rand, limit *big.Int) *big.Int {
+// prime, beside the limit, or have limbs of all zeros or all ones.
+func edgeNumber(random *rand.Rand, limit *big.Int, limbWidth uint) *big.Int {
 	n := new(big.Int)
 	switch kind := random.IntN(4); kind {
 	case 0:
@@ -26,12 +26,12 @@ func edgeNumber(random *rand.Rand, limit *big.Int) *big.Int {
 	case 1:
 		n.SetInt64(-1 - random.Int64N(2))
 	default:
-		for range 5 {
-			limb := random.Int64N(1 << 52)
+		for range 256/limbWidth + 1 {
+			limb := random.Int64N(1 << limbWidth)
 			if kind == 2 {
-				limb = []int64{0, 1, 1 << 51, 1<<52 - 1, 1<<52 - 1, limb}[random.IntN(6)]
+				limb = []int64{0, 1, 1 << (limbWidth - 1), 1<<limbWidth - 1, 1<<limbWidth - 1, limb}[random.IntN(6)]
 			}
-			n.Lsh(n, 52).Add(n, big.NewInt(limb))
+			n.Lsh(n, limbWidth).Add(n, big.NewInt(limb))
 		}
 		n.And(n, new(big.Int).Sub(powerOfTwo(limit.BitLen()), big.NewInt(1)))
 	}
@@ -40,10 +40,11 @@ func edgeNumber(random *rand.Rand, limit *big.Int) *big.Int {
 
 func powerOfTwo(exponent int) *big.Int { return new(big.Int).Lsh(big.NewInt(1), uint(exponent)) }
 
+// edgeElements is biased to the limbs of both kernels.
 func edgeElements(random *rand.Rand, count int) []Element {
 	elements := make([]Element, count)
 	for i := range elements {
-		edgeNumber(random, powerOfTwo(256)).FillBytes(elements[i][:])
+		edgeNumber(random, powerOfTwo(256), []uint{29, 52}[random.IntN(2)]).FillBytes(elements[i][:])
 	}
 	return elements
 }
@@ -79,17 +80,20 @@ func TestAgreesWithIden3(t *testing.T) {
 	}
 }
 
-func TestEveryBatchSize(t *testing.T) {
+func TestEveryBatchSize(t *testing.T) { checkEveryBatchSize(t, Kernel(), (*program).hash) }
+
+func checkEveryBatchSize(t *testing.T, name string, hash func(p *program, dst, inputs []Element)) {
+	t.Helper()
 	random := rand.New(rand.NewPCG(2, 2))
 	for _, w := range widths {
 		for size := range 101 {
 			inputs := edgeElements(random, w.program.inputs*size)
 			before := slices.Clone(inputs)
 			got, want := make([]Element, size+1), make([]Element, size+1)
-			w.batch(got[:size], inputs)
+			hash(w.program, got[:size], inputs)
 			w.program.hashPortable(want[:size], inputs)
 			if !slices.Equal(got, want) || got[size] != (Element{}) || !slices.Equal(inputs, before) {
-				t.Fatalf("%s and portable code differ, or write out of place, for %d hashes of %d inputs", Kernel(), size, w.program.inputs)
+				t.Fatalf("%s and portable code differ, or write out of place, for %d hashes of %d inputs", name, size, w.program.inputs)
 			}
 			if size > 0 && got[size-1] != w.program.hashOne(inputs[len(inputs)-w.program.inputs:]...) {
 				t.Fatalf("the last of %d hashes of %d inputs differs from the same hash alone", size, w.program.inputs)

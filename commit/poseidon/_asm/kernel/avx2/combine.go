@@ -73,6 +73,7 @@ func sumTerms(i int, slots, scratch Register) {
 	const sumCount = groups * 2 * thirds
 	total := func(g, isE, third int) VecPhysical { return ymm[(2*g+isE)*thirds+third] }
 	a := ymm[sumCount:][:groups]
+	products := [groups]VecPhysical{product, factor} // the last group has no more use for the factor
 
 	Commentf("d[%d] and e[%[1]d]", i)
 	for _, r := range ymm[:sumCount] {
@@ -95,7 +96,10 @@ func sumTerms(i int, slots, scratch Register) {
 					VPBROADCASTD(next, factor)
 					next = next.Offset(factorSize)
 					for g := range groups {
-						(&sum{total(g, isE, third), true}).addProduct(factor, a[g])
+						VPMULUDQ(factor, a[g], products[g])
+					}
+					for g := range groups {
+						VPADDQ(products[g], total(g, isE, third), total(g, isE, third))
 					}
 				}
 			}
