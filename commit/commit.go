@@ -49,7 +49,8 @@ func (e *DocumentError) Unwrap() error { return e.Err }
 // Roots returns the root of each document. Their shapes may differ. An error is
 // a [*DocumentError] for the first document that is malformed or past a limit.
 func Roots(docs []Document) ([]Hash, error) {
-	f := newForest(len(docs))
+	f := newForest()
+	defer f.release()
 	for i, doc := range docs {
 		if err := f.add(doc, MaxLeaves, nil); err != nil {
 			return nil, &DocumentError{i, err}

@@ -89,6 +89,27 @@ func TestProofsOfEveryTreeSizeLeadToTheRoot(t *testing.T) {
 	}
 }
 
+// Batches share buffers, and the documents of a batch share hashes of repeated text.
+func TestARootDependsOnItsDocumentAlone(t *testing.T) {
+	long := strings.Repeat("x", 300)
+	var docs []commit.Document
+	var want []commit.Hash
+	for _, text := range []string{
+		`{"a":"1","b":true}`, `{"a":"1","b":"true"}`, `{"a":1,"b":"true"}`, `{"a":"1","c":""}`, `{"a":"","c":null}`,
+		`{"a":"` + long + `"}`, `{"a":"` + long + `y"}`, `{"a":""}`, zeros(5), zeros(300), `[]`, `{"a":"1","b":true}`,
+	} {
+		docs, want = append(docs, document(text)), append(want, must(commit.Deep(document(text))).Root)
+	}
+	for end := range len(docs) + 1 {
+		if _, err := commit.Roots(append(docs[:end:end], document("["))); err == nil {
+			t.Fatal("Roots took a malformed document")
+		}
+		if got := must(commit.Roots(docs[end:])); !slices.Equal(got, want[end:]) {
+			t.Fatalf("after a refused batch, the roots from document %d on are %v, want %v", end, got, want[end:])
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	nested := func(levels int) string { return strings.Repeat("[", levels) + "1" + strings.Repeat("]", levels) }
 	must(commit.Deep(document(nested(commit.MaxNesting))))

@@ -61,7 +61,8 @@ func Deep(doc Document) (Result, error) {
 // DeepAll is [Deep] for a batch, and much faster for small documents. An error
 // is a [*DocumentError] for the first one that is malformed or past a limit.
 func DeepAll(docs []Document) ([]Result, error) {
-	f := newForest(len(docs))
+	f := newForest()
+	defer f.release()
 	results := make([]Result, len(docs))
 	for i, doc := range docs {
 		preimages := []Preimage{}

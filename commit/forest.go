@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"trailctl/commit/poseidon"
 )
@@ -18,12 +19,16 @@ const leafBatch = 256
 // A forest builds the trees of many documents together, level by level, so that
 // every call to Poseidon is a large batch whatever their shapes.
 type forest struct {
-	parser  parser
-	scalar  scalar
-	paths   [32]pathHash // by leaf: documents of one shape have the same paths
-	trees   []tree
-	pending []poseidon.Element // path, value and randomness of leaves not yet hashed
-	nodes   []poseidon.Element // the current level of each unfinished tree in turn
+	parser parser
+	scalar scalar
+	// By leaf: documents of one shape have the same paths, and often the same values.
+	paths, values [32]lastHash
+
+	trees    []tree
+	pending  []poseidon.Element // path, value and randomness of leaves not yet hashed
+	nodes    []poseidon.Element // the current level of each unfinished tree in turn
+	pairs    []poseidon.Element // the same, with each tree padded to an even width
+	paddings []poseidon.Element // by height, the root of an all-zero subtree
 }
 
 type tree struct {
@@ -31,32 +36,40 @@ type tree struct {
 	depth int
 }
 
-// A pathHash remembers the hash of the last short path that it was given.
-type pathHash struct {
-	path []byte
+// A lastHash remembers the hash of the last short text that it was given.
+// No text is empty.
+type lastHash struct {
+	text []byte
 	sum  poseidon.Element
 }
 
-func (p *pathHash) hash(path []byte) poseidon.Element {
-	if len(path) > 256 {
-		return sha256.Sum256(path)
+func (h *lastHash) hash(text []byte) poseidon.Element {
+	if len(text) > 256 {
+		return sha256.Sum256(text)
 	}
-	if !bytes.Equal(p.path, path) {
-		p.path, p.sum = append(p.path[:0], path...), sha256.Sum256(path)
+	if !bytes.Equal(h.text, text) {
+		h.text, h.sum = append(h.text[:0], text...), sha256.Sum256(text)
 	}
-	return p.sum
+	return h.sum
 }
 
-func newForest(documents int) *forest {
-	const usualLeaves = 8
-	return &forest{
-		trees: make([]tree, 0, documents),
-		nodes: make([]poseidon.Element, 0, usualLeaves*documents),
+// Fresh buffers for every batch would cost page faults and garbage collections.
+var forests = sync.Pool{New: func() any { return new(forest) }}
+
+func newForest() *forest { return forests.Get().(*forest) }
+
+// release passes the buffers on to a later batch, unless they are unusually
+// large. It keeps no document's text.
+func (f *forest) release() {
+	const maxKept = 1 << 16
+	if max(cap(f.trees), cap(f.nodes), cap(f.pairs)) <= maxKept {
+		*f = forest{trees: f.trees[:0], pending: f.pending[:0], nodes: f.nodes[:0], pairs: f.pairs[:0], paddings: f.paddings}
+		forests.Put(f)
 	}
 }
 
 // add reads a document and queues its leaves. It shows each to observe, if that
-// is not nil. After an error the forest is of no further use.
+// is not nil. After an error the forest can only be released.
 func (f *forest) add(doc Document, maxLeaves int, observe func(path, text []byte)) error {
 	if len(doc.Randomness) == 0 {
 		return errors.New("no randomness")
@@ -81,7 +94,8 @@ func (f *forest) add(doc Document, maxLeaves int, observe func(path, text []byte
 			observe(path, text)
 		}
 		f.scalar.set(text)
-		f.pending = append(f.pending, f.paths[leaves%len(f.paths)].hash(path), f.scalar.element(), randomness)
+		place := leaves % len(f.paths)
+		f.pending = append(f.pending, f.paths[place].hash(path), f.scalar.element(&f.values[place]), randomness)
 		if len(f.pending) == 3*leafBatch {
 			f.hashPending()
 		}
@@ -107,10 +121,9 @@ func (f *forest) hashPending() {
 func (f *forest) roots(observe func(document, level int, nodes []poseidon.Element)) []Hash {
 	f.hashPending()
 	roots := make([]Hash, len(f.trees))
-	pairs := make([]poseidon.Element, 0, len(f.nodes)+len(f.trees)+2)
-	var padding poseidon.Element // the root of an all-zero subtree of this level's height
+	f.pairs = slices.Grow(f.pairs, len(f.nodes)+len(f.trees))
 	for level := 0; ; level++ {
-		pairs = pairs[:0]
+		pairs := f.pairs
 		rest := f.nodes
 		for i := range f.trees {
 			t := &f.trees[i]
@@ -123,7 +136,7 @@ func (f *forest) roots(observe func(document, level int, nodes []poseidon.Elemen
 			default:
 				start := len(pairs)
 				if pairs = append(pairs, nodes...); t.width%2 == 1 {
-					pairs = append(pairs, padding)
+					pairs = append(pairs, f.padding(level))
 				}
 				if observe != nil {
 					observe(i, level, pairs[start:])
@@ -134,9 +147,18 @@ func (f *forest) roots(observe func(document, level int, nodes []poseidon.Elemen
 		if len(pairs) == 0 {
 			return roots
 		}
-		pairs = append(pairs, padding, padding)
 		f.nodes = slices.Grow(f.nodes[:0], len(pairs)/2)[:len(pairs)/2]
 		poseidon.Batch2(f.nodes, pairs)
-		padding = f.nodes[len(f.nodes)-1]
 	}
+}
+
+func (f *forest) padding(height int) poseidon.Element {
+	if len(f.paddings) == 0 {
+		f.paddings = append(f.paddings, poseidon.Element{})
+	}
+	for len(f.paddings) <= height {
+		below := f.paddings[len(f.paddings)-1]
+		f.paddings = append(f.paddings, poseidon.Hash2(below, below))
+	}
+	return f.paddings[height]
 }

@@ -2,7 +2,6 @@ package commit
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json/jsontext"
 	"math/big"
 
@@ -45,9 +44,9 @@ func (s *scalar) bigInteger() *big.Int {
 	return n
 }
 
-func (s *scalar) element() poseidon.Element {
+func (s *scalar) element(last *lastHash) poseidon.Element {
 	if s.isInteger() {
 		return reduce(s.bigInteger())
 	}
-	return sha256.Sum256(s.tagged)
+	return last.hash(s.tagged)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // A program is one width of the hash, rewritten by _asm/constants as a step for
-// each S-box. The kernel and the portable code both run it.
+// each S-box. The kernels and the portable code all run it.
 //
 // The inputs start in the first slots. Step n computes
 //
