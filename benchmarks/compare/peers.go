@@ -20,6 +20,12 @@ import (
 	"trailctl/commit/poseidon"
 )
 
+// targets are the ratios to the peers that each kernel should reach. The portable code has none.
+var targets = map[string]struct{ hash, backfill string }{
+	"avx512-ifma": {"≥ 20", "≥ 250"},
+	"avx2":        {"≥ 4", "≥ 90"},
+}
+
 // hashTimes are the seconds for one hash, by width.
 type hashTimes struct {
 	Kernel       string
@@ -60,9 +66,9 @@ func printHashTimes() {
 
 func (b *bench) poseidon() {
 	heading("Poseidon, one core")
-	for _, mode := range []struct{ name, debug, target string }{
-		{"", "", "20"},
-		{", without IFMA", "cpu.avx512ifma=off", "4"},
+	for _, mode := range []struct{ name, debug string }{
+		{"", ""},
+		{", without IFMA", "cpu.avx512ifma=off"},
 	} {
 		cmd := exec.Command("taskset", "-c", oneCore, must(os.Executable()), "-hash")
 		cmd.Env, cmd.Stderr = append(os.Environ(), "GODEBUG="+mode.debug), os.Stderr
@@ -70,7 +76,7 @@ func (b *bench) poseidon() {
 		check(json.Unmarshal(must(cmd.Output()), &times))
 		for i, ours := range times.Ours {
 			work := fmt.Sprintf("Poseidon t=%d%s", i+3, mode.name)
-			row(work, fmt.Sprintf("%.2f µs (%s)", ours*1e6, times.Kernel), fmt.Sprintf("iden3: %.1f µs", times.Theirs[i]*1e6), times.Theirs[i]/ours, "≥ "+mode.target)
+			row(work, fmt.Sprintf("%.2f µs (%s)", ours*1e6, times.Kernel), fmt.Sprintf("iden3: %.1f µs", times.Theirs[i]*1e6), times.Theirs[i]/ours, targets[times.Kernel].hash)
 			b.bars = append(b.bars, bar{work + ", against iden3", times.Theirs[i] / ours})
 		}
 	}
@@ -103,7 +109,7 @@ func (b *bench) backfill() {
 	sdk, keyed, one, two, ingest, ingestOne, jq := m[0], m[1], m[2], m[3], m[4], m[5], m[6]
 	peer := fmt.Sprintf("the SDK: %.2f ms a call", sdk.seconds*1000)
 	speedUp, keyedUp := sdk.seconds*float64(b.calls)/one.seconds, sdk.seconds*float64(fewer)/keyed.seconds
-	row("One core", one.perCall(b.calls), peer, speedUp, "≥ 250")
+	row("One core", one.perCall(b.calls), peer, speedUp, targets[poseidon.Kernel()].backfill)
 	row("One core, `--calls-per-key 1`, a tenth of the calls", keyed.perCall(fewer), peer, keyedUp, "≥ 50")
 	row("Two cores", two.perCall(b.calls), "one core", one.seconds/two.seconds, "≥ 1.8")
 	row("`ingest` to Parquet, two cores", ingest.perCall(b.calls), "`jq -c .`: "+jq.perCall(b.calls), jq.seconds/ingest.seconds, "≥ 4")
