@@ -23,15 +23,20 @@ const (
 	Late       Verdict = "late"       // unchanged, but registered late into a span already covered
 	Uncovered  Verdict = "uncovered"  // in the log only, outside the covered span or with no time
 	Unverified Verdict = "unverified" // the registry does not vouch for it, or could not be asked
+	Explained  Verdict = "explained"  // a finding that a holder's order accounts for
+	Erased     Verdict = "erased"     // a holder's order destroyed its fields
 )
 
 // Verdicts lists every verdict in the order that reports show them.
-var Verdicts = [...]Verdict{Intact, Modified, Missing, Inserted, Corrupt, Late, Uncovered, Unverified}
+var Verdicts = [...]Verdict{Intact, Modified, Missing, Inserted, Corrupt, Late, Uncovered, Unverified, Explained, Erased}
 
 // Tampering reports whether v is proof of a change.
 func (v Verdict) Tampering() bool {
 	return v == Modified || v == Missing || v == Inserted || v == Corrupt
 }
+
+// Settled reports whether v leaves nothing to look into, so that a check with only such rows is clean.
+func (v Verdict) Settled() bool { return v == Intact || v == Explained || v == Erased }
 
 // A Kind says what a finding is about.
 type Kind string

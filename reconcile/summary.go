@@ -11,7 +11,7 @@ type Result string
 
 // The results.
 const (
-	Clean    Result = "clean"    // everything checked is intact, and something was checked
+	Clean    Result = "clean"    // everything checked is settled, and something was checked
 	Tampered Result = "tampered" // at least one finding is proof of a change
 	Partial  Result = "partial"  // no such proof, but not everything could be vouched for
 )
@@ -60,6 +60,7 @@ type Summary struct {
 
 	HolderChanges []HolderChange `json:"holder_changes"`
 	Break         *Break         `json:"continues,omitempty"`
+	Orders        []Order        `json:"orders"`
 
 	Totals   Totals         `json:"totals"`
 	ByServer []ServerTotals `json:"totals_by_server"`
@@ -118,6 +119,17 @@ type Break struct {
 	Reason string `json:"reason"`
 }
 
+// An Order is a statement by a holder that amends the trail.
+type Order struct {
+	Number       int       `json:"number"`
+	Kind         string    `json:"kind"` // explain, erase, prune or rekey
+	Reason       string    `json:"reason"`
+	Signer       string    `json:"signer"`
+	Checkpoint   int       `json:"checkpoint"`
+	RegisteredAt time.Time `json:"registered_at,omitzero"`
+	What         string    `json:"what"` // a short sentence on what it does
+}
+
 // Totals counts the rows of the whole evidence table by verdict, intact calls too.
 type Totals struct {
 	Intact     int64 `json:"intact"`
@@ -128,6 +140,8 @@ type Totals struct {
 	Late       int64 `json:"late"`
 	Uncovered  int64 `json:"uncovered"`
 	Unverified int64 `json:"unverified"`
+	Explained  int64 `json:"explained"`
+	Erased     int64 `json:"erased"`
 }
 
 // Of returns the count for one verdict.
@@ -140,6 +154,9 @@ func (t Totals) Sum() (n int64) {
 	}
 	return n
 }
+
+// Unsettled returns the count of the rows that keep a check from being clean.
+func (t Totals) Unsettled() int64 { return t.Sum() - t.Intact - t.Explained - t.Erased }
 
 func (t *Totals) counter(v Verdict) *int64 {
 	switch v {
@@ -157,6 +174,10 @@ func (t *Totals) counter(v Verdict) *int64 {
 		return &t.Late
 	case Uncovered:
 		return &t.Uncovered
+	case Explained:
+		return &t.Explained
+	case Erased:
+		return &t.Erased
 	default:
 		return &t.Unverified
 	}

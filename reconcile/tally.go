@@ -180,7 +180,7 @@ func (t *tally) conclude() Summary {
 	var found []string
 	tampered := false
 	for _, v := range Verdicts {
-		if n := t.Totals.Of(v); n > 0 && v != Intact {
+		if n := t.Totals.Of(v); n > 0 && !v.Settled() {
 			found = append(found, fmt.Sprintf("Found %d %s.", n, v))
 			tampered = tampered || v.Tampering()
 		}

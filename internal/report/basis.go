@@ -86,6 +86,16 @@ func basis(s reconcile.Summary) []fact {
 		add("", "from %s", change.From)
 		add("", "to %s", change.To)
 	}
+	for _, order := range s.Orders {
+		add("Order", "%d, %s: %s", order.Number, order.Kind, order.What)
+		add("", "because: %s", order.Reason)
+		add("", "signed by %s", order.Signer)
+		if order.RegisteredAt.IsZero() {
+			add("", "in checkpoint %d, which the registry has not confirmed", order.Checkpoint)
+		} else {
+			add("", "in checkpoint %d, registered %s", order.Checkpoint, instant(order.RegisteredAt))
+		}
+	}
 	add("Checked", "%s by trailctl %s", instant(s.CheckedAt.Truncate(time.Second)), version.String())
 	return facts
 }

@@ -187,7 +187,7 @@ func occurring(t reconcile.Totals) (verdicts []reconcile.Verdict) {
 // worstServers returns the servers with the most findings, and how many others there are.
 func worstServers(all []reconcile.ServerTotals) ([]reconcile.ServerTotals, int64) {
 	sorted := slices.SortedStableFunc(slices.Values(all), func(a, b reconcile.ServerTotals) int {
-		return cmp.Compare(b.Totals.Sum()-b.Totals.Intact, a.Totals.Sum()-a.Totals.Intact)
+		return cmp.Compare(b.Totals.Unsettled(), a.Totals.Unsettled())
 	})
 	shown := min(len(sorted), pageServers)
 	return sorted[:shown], int64(len(sorted) - shown)

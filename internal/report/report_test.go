@@ -117,6 +117,8 @@ func TestConclusions(t *testing.T) {
 		{reconcile.Tampered, log, totals{Intact: 9, Modified: 2, Missing: 5, Inserted: 1}, "Tampering found: 2 calls were modified, 5 are missing and 1 was inserted."},
 		{reconcile.Tampered, log, totals{Missing: 1, Corrupt: 2}, "Tampering found: 1 call is missing and the vault disagrees with the registry in 2 places."},
 		{reconcile.Tampered, receipts, totals{Corrupt: 1}, "Tampering found: 1 receipt disagrees with the registry."},
+		{reconcile.Clean, log, totals{Intact: 9, Explained: 2, Erased: 1}, "No tampering found: 9 calls are intact, 2 are explained by an order and 1 was erased by an order."},
+		{reconcile.Partial, log, totals{Erased: 2}, "Inconclusive: 2 calls were erased by an order, but not everything could be vouched for."},
 		{reconcile.Partial, log, totals{}, "Inconclusive: nothing could be vouched for."},
 		{reconcile.Partial, log, totals{Intact: 3}, "Inconclusive: 3 calls are intact, but not everything could be vouched for."},
 		{reconcile.Partial, log, totals{Intact: 3, Late: 1, Uncovered: 2}, "Inconclusive: 3 calls are intact, 1 was registered late and 2 are not covered by the trail."},
@@ -136,13 +138,15 @@ func TestEveryReportStatesItsBasis(t *testing.T) {
 	s.Reasons = s.Doubts
 	s.HolderChanges = []reconcile.HolderChange{{Checkpoint: 2, From: "old-key", To: "new-key"}}
 	s.Break = &reconcile.Break{Trail: "old-trail", Reason: "restored"}
+	s.Orders = []reconcile.Order{{Number: 1, Kind: "erase", Reason: "a request", Signer: "a-holder", Checkpoint: 3, RegisteredAt: start.Add(29 * time.Hour), What: "Erased 2 calls."}}
 	var brief strings.Builder
 	must(t, Brief(&brief, false, s))
 	text := write(t, "a.txt", false, s)
 	for _, report := range []string{brief.String(), read(t, text), read(t, text+".summary"), read(t, write(t, "a.html", false, s))} {
 		wantAll(t, report, "1 call is missing.", "rehearsal", "https://registry.example", "trail-id", "pinned", "log.json", hash("log").String()[2:],
 			"2026-08-26T03:00:00Z", "2026-08-26T06:00:00Z", "2026-08-27T11:00:00Z", "asked-server", "the-signer",
-			"The trail went silent.", "Worth knowing.", "old-key", "new-key", "old-trail", "restored")
+			"The trail went silent.", "Worth knowing.", "old-key", "new-key", "old-trail", "restored",
+			"a request", "a-holder", "Erased 2 calls.", "2026-08-27T09:00:00Z")
 	}
 }
 

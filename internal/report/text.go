@@ -188,6 +188,7 @@ const (
 	red    style = "31"
 	green  style = "32"
 	yellow style = "33"
+	cyan   style = "36"
 )
 
 type palette struct{ coloured bool }
@@ -207,6 +208,8 @@ func verdictStyle(v reconcile.Verdict) style {
 	switch {
 	case v == reconcile.Intact:
 		return green
+	case v.Settled():
+		return cyan
 	case v.Tampering():
 		return red
 	}

@@ -42,6 +42,8 @@ var predicates = map[reconcile.Verdict][2]string{
 	reconcile.Late:       {"was registered late", "were registered late"},
 	reconcile.Uncovered:  {"is not covered by the trail", "are not covered by the trail"},
 	reconcile.Unverified: {"could not be verified", "could not be verified"},
+	reconcile.Explained:  {"is explained by an order", "are explained by an order"},
+	reconcile.Erased:     {"was erased by an order", "were erased by an order"},
 }
 
 func sentenceOf(s reconcile.Summary) (headline, detail string) {
@@ -86,6 +88,9 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
 		}
 		return "Tampering found", series()
+	case s.Result == reconcile.Clean && t.Intact < t.Sum():
+		say(reconcile.Intact, reconcile.Explained, reconcile.Erased)
+		return "No tampering found", series()
 	case s.Result == reconcile.Clean:
 		all := agree(t.Intact, "the ", "all ") + count(t.Intact, noun)
 		if s.Others.Intact > 0 {
@@ -98,9 +103,9 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 	case t.Sum() == 0:
 		return "Inconclusive", "nothing could be vouched for."
 	}
-	say(reconcile.Intact, reconcile.Late, reconcile.Uncovered, reconcile.Unverified)
-	if t.Intact == t.Sum() {
-		return "Inconclusive", clauses[0] + ", but not everything could be vouched for."
+	say(reconcile.Intact, reconcile.Late, reconcile.Uncovered, reconcile.Unverified, reconcile.Explained, reconcile.Erased)
+	if t.Unsettled() == 0 {
+		return "Inconclusive", english.WordSeries(clauses, "and") + ", but not everything could be vouched for."
 	}
 	return "Inconclusive", series()
 }
@@ -173,5 +178,7 @@ func meaning(v reconcile.Verdict) string {
 		reconcile.Late:       "Unchanged, but registered long afterwards",
 		reconcile.Uncovered:  "In the log, but beyond what the trail covers",
 		reconcile.Unverified: "The registry did not vouch for it",
+		reconcile.Explained:  "A finding that a holder's order accounts for",
+		reconcile.Erased:     "Destroyed in the vault by a holder's order",
 	}[v]
 }
