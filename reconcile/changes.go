@@ -118,8 +118,10 @@ func orNull(text string) *string {
 	return &text
 }
 
+// namesAField reports whether a change says more than that an event differs.
+func namesAField(c Change) bool { return c.Field != "eventHash" && c.Field != "resultHash" }
+
 func describeChange(ours, theirs *event.Entry, differ [2]bool, changes []Change) string {
-	named := slices.ContainsFunc(changes, func(c Change) bool { return c.Field != "eventHash" && c.Field != "resultHash" })
 	switch {
 	case theirs == nil && differ[event.Request]:
 		return "the log has the call's response, and not its request"
@@ -127,7 +129,7 @@ func describeChange(ours, theirs *event.Entry, differ [2]bool, changes []Change)
 		return "the log has the call's request, and not its response"
 	case theirs.Record.Outcome == event.Unreadable && ours.Record.Outcome != event.Unreadable:
 		return "the log's event can no longer be read"
-	case !named:
+	case !slices.ContainsFunc(changes, namesAField):
 		return "the event changed in a part that the record does not name"
 	}
 	return ""

@@ -90,6 +90,13 @@ type Finding struct {
 	// they match their hashes.
 	Original []string
 
+	// Logged holds the log's events of an inserted call that the trail lacks, if a holder key was given.
+	Logged []string
+
+	// Cause is the innocent cause that fits the finding, if any. It counts only if Summary.Causes offers it.
+	Cause CauseKind
+
+	clues    clues
 	identity event.Hash    // of what was registered and what was found
 	found    *event.Record // as the log has it, if that differs
 }
@@ -103,7 +110,7 @@ type Change struct {
 }
 
 func findingOf(e *event.Entry) Finding {
-	return Finding{Kind: kindOf(e.Kind), Record: e.Record, Host: e.Stream.Host, CallID: e.ID, Method: e.Method}
+	return Finding{Kind: kindOf(e.Kind), Record: e.Record, Host: e.Stream.Host, CallID: e.ID, Method: e.Method, clues: clues{placed: e.First().Time}}
 }
 
 func vaultFinding(d audit.Damage) Finding {
@@ -130,10 +137,20 @@ func (f *Finding) identify(leaf event.Hash, found *event.Entry) {
 
 // hideHashes removes what a guess of an argument, event or result could be checked against.
 func (f *Finding) hideHashes() {
-	f.Record.ArgsHash, f.Record.EventHash, f.Record.ResultHash = "", event.Hash{}, event.Hash{}
+	f.Record.ArgsHash, f.Record.EventHash, f.Record.ResultHash, f.Logged = "", event.Hash{}, event.Hash{}, nil
 	for i, c := range f.Changes {
 		if strings.HasSuffix(c.Field, "Hash") {
 			f.Changes[i] = Change{Field: c.Field}
+		}
+	}
+}
+
+// describeLeftover fills in what is known of an entry with an event that only the log has.
+func (f *Finding) describeLeftover(e *event.Entry, left *event.Event) {
+	f.clues = clues{placed: left.Time, onlyLogged: true}
+	for _, ev := range e.Events() {
+		if f.Verdict == Inserted && len(ev.Raw) > 0 {
+			f.Logged = append(f.Logged, string(ev.Raw))
 		}
 	}
 }

@@ -170,6 +170,7 @@ type judged struct {
 }
 
 func (j *judge) judge(ctx context.Context, t *tally) error {
+	t.story.compared = j.comparedLog
 	for _, d := range j.Damage {
 		if err := t.add(vaultFinding(d)); err != nil {
 			return err
@@ -238,6 +239,7 @@ func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
 			f.addNote([]string{"its response", "its request"}[left.half] + " is registered")
 		}
 		f.identify(event.Hash{}, e)
+		f.describeLeftover(e, ev)
 		if !opens {
 			f.hideHashes()
 		}

@@ -92,7 +92,7 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 		stored := storedEntry{Entry: in.Entries[s.Number]}
 		if s.fault != "" {
 			s.fault = in.Faults[s.Number]
-		} else if s.differs() || s.secondVersion {
+		} else if s.showsEvents() {
 			stored = j.open(events, &stored.Entry)
 		}
 		*f = j.describe(ctx, s, &stored, &room)
@@ -158,14 +158,31 @@ func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, r
 		f.found, f.Changes, note = changesOf(&stored.Entry.Entry, theirs, differ)
 		f.Note = joinNotes(note, f.Note)
 	}
+	if s.fault == "" && !s.secondVersion && s.registration.State == audit.Confirmed {
+		f.findClues(s, &stored.Entry.Entry, differ)
+	}
 	if f.Verdict == Missing && slices.ContainsFunc(j.sources, func(s ingest.Source) bool { return len(s.Incomplete) > 0 }) {
 		f.addNote("an input is incomplete, so export it again")
 	}
-	if !j.keys.IsEmpty() && s.fault == "" && (s.differs() || s.secondVersion) {
+	if !j.keys.IsEmpty() && s.fault == "" && s.showsEvents() {
 		f.reveal(stored, theirs, differ, room)
 	}
 	f.identify(stored.Leaf, theirs)
 	return f
+}
+
+// showsEvents reports whether a key shows the subject's events in its finding.
+func (s *subject) showsEvents() bool { return s.differs() || s.secondVersion || s.verdict == Inserted }
+
+// findClues notes how the log differs from a sound, registered entry.
+func (f *Finding) findClues(s *subject, registered *event.Entry, differ [2]bool) {
+	f.clues.absent = s.presence == absent
+	f.clues.sameRecord = s.partner != nil && len(f.Changes) > 0 && !slices.ContainsFunc(f.Changes, namesAField)
+	for half, ev := range registered.Events() {
+		if differ[half] && s.partner == nil {
+			f.clues.lacked.Add(ev.Time)
+		}
+	}
 }
 
 // isCutOf reports whether the log's event is the start of the registered one, up to a

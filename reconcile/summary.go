@@ -28,6 +28,9 @@ const (
 
 // A Summary is the conclusion of a check and the basis on which it rests.
 type Summary struct {
+	Episodes []Episode `json:"episodes"` // of the findings that are not settled, the most telling first
+	Causes   []Cause   `json:"causes"`
+
 	Result  Result   `json:"result"`
 	Reasons []string `json:"reasons"` // why Result is not Clean, a sentence each
 	Doubts  []string `json:"-"`       // those of the Reasons that Totals does not show
@@ -48,6 +51,7 @@ type Summary struct {
 	Servers []string `json:"servers_asked"`
 	Hosts   []string `json:"hosts_asked"`
 	Covered Span     `json:"span_covered"`
+	Checked Span     `json:"span_checked"` // from the first row's time to the last's, to the second
 
 	// Unprotected runs from the end of the covered span to the end of the
 	// scope. Calls made then could have been changed without trace.

@@ -23,6 +23,7 @@ type tally struct {
 	all        bool
 	unanchored bool // the auditor vouches for nothing
 	emit       func(Finding) error
+	story      story
 
 	mac      hash.Hash
 	repeated map[[16]byte]uint32
@@ -52,6 +53,9 @@ func newTally(view *audit.RegistryView, key event.Hash, all bool, emit func(Find
 
 func (t *tally) add(f Finding) error {
 	t.count(f.Verdict, f.Kind, f.Record.Server, f.Record.Time, f.RegisteredAt)
+	if !f.Verdict.Settled() {
+		t.story.add(&f)
+	}
 	if f.Verdict == Intact && !t.all || t.emit == nil {
 		return nil
 	}
@@ -168,6 +172,10 @@ func (t *tally) conclude() Summary {
 	for _, start := range slices.Sorted(maps.Keys(t.buckets)) {
 		t.Timeline.Buckets = append(t.Timeline.Buckets, Bucket{time.Unix(start, 0).UTC(), *t.buckets[start]})
 	}
+	if len(t.buckets) > 0 {
+		t.Checked = Span{time.Unix(t.first, 0).UTC(), time.Unix(t.last, 0).UTC()}
+	}
+	t.Episodes, t.Causes = t.story.tell()
 	if t.Lag != nil {
 		t.Lag.Mean = Seconds(t.lagSum / float64(t.lagCount))
 	}

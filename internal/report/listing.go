@@ -126,20 +126,24 @@ func entryOf(f *finding) entry {
 			e.call[i] = cmp.Or(clip(text, 48), "-")
 		}
 	}
-	for i, change := range f.Changes {
+	changes, _ := distinctChanges(f.Changes)
+	for i, change := range changes {
 		if i == listedChanges {
-			e.details = append(e.details, "and "+humanize.Comma(int64(len(f.Changes)-i))+" more")
+			e.details = append(e.details, "and "+humanize.Comma(int64(len(changes)-i))+" more")
 			break
 		}
 		// Any edit changes the event's hash, so that is news only when nothing else shows.
-		if change.Field != "eventHash" || len(f.Changes) == 1 {
+		if change.Field != "eventHash" || len(changes) == 1 {
 			e.details = append(e.details, changeLine(change))
 		}
 	}
-	if f.Verdict == reconcile.Missing {
+	if f.Verdict == reconcile.Missing || f.Verdict == reconcile.Inserted {
 		for _, event := range f.Original {
-			e.details = append(e.details, "original: "+clip(event, 400))
+			e.details = append(e.details, "original: "+clipEvent(event, 400))
 		}
+	}
+	for _, event := range f.Logged {
+		e.details = append(e.details, "logged: "+clipEvent(event, 400))
 	}
 	if f.Verdict != reconcile.Intact && f.SourceFile != "" {
 		place := clip(f.SourceFile, 200)

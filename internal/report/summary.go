@@ -17,11 +17,17 @@ type Invocation struct {
 	Command  []string
 	ExitCode int
 	Outputs  []*output.File // finished
+	OneLine  bool           // write the summary with no line breaks
 }
 
 type summaryFile struct {
 	Conclusion string `json:"conclusion"`
 	ExitCode   int    `json:"exit_code"`
+
+	// These stand in for the Summary's own, and add their sentences.
+	Episodes []toldEpisode `json:"episodes"`
+	Causes   []toldCause   `json:"causes"`
+
 	reconcile.Summary
 	Outputs []writtenFile `json:"outputs"`
 	Version string        `json:"version"`
@@ -38,6 +44,7 @@ type writtenFile struct {
 // WriteSummary writes a check's result and basis as JSON, with the hash of each output.
 func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
 	summary := summaryFile{Conclusion: conclude(s).String(), ExitCode: run.ExitCode, Summary: s, Version: version.String(), Command: run.Command}
+	summary.Episodes, summary.Causes = tellEpisodes(s), storyOf(s).Causes
 	for _, f := range run.Outputs {
 		if err := f.Flush(); err != nil {
 			return err
@@ -48,7 +55,11 @@ func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
 	asSHA256Sum := json.MarshalToFunc(func(e *jsontext.Encoder, h ingest.Hash) error {
 		return e.WriteToken(jsontext.String(hex.EncodeToString(h[:])))
 	})
-	text, err := json.Marshal(summary, json.WithMarshalers(asSHA256Sum), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	options := []json.Options{json.WithMarshalers(asSHA256Sum), jsontext.AllowInvalidUTF8(true)}
+	if !run.OneLine {
+		options = append(options, jsontext.WithIndent("  "))
+	}
+	text, err := json.Marshal(summary, options...)
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ func (t *text) finish(s reconcile.Summary) error {
 	t.endRun()
 	p := &printer{palette: t.palette, width: t.width}
 	p.conclusion(s)
+	p.story(storyOf(s))
 	p.totals(s.Totals)
 	slices.SortStableFunc(t.entries, func(a, b entry) int { return strings.Compare(a.time, b.time) })
 	p.entries(t.entries)
@@ -120,6 +121,32 @@ func (p *printer) conclusion(s reconcile.Summary) {
 	}
 	if s.Rehearsal {
 		p.hang("", 0, yellow, rehearsalWarning)
+	}
+}
+
+func (p *printer) story(s story) {
+	if len(s.Episodes) > 0 {
+		p.blank()
+	}
+	for _, e := range s.Episodes {
+		p.hang("* ", 2, verdictStyle(e.Verdict), e.Text)
+		p.command(dim, e.Command)
+	}
+	for _, c := range s.Causes {
+		p.blank()
+		p.hang("? ", 2, plain, c.Question)
+		for _, e := range c.Episodes {
+			p.hang("  * ", 4, verdictStyle(e.Verdict), e.Text)
+		}
+		p.hang("  ", 2, plain, c.Remedy)
+		p.command(bold, c.Command)
+	}
+}
+
+// command prints a line whole, so that it can be pasted into a shell.
+func (p *printer) command(s style, line string) {
+	if line != "" {
+		fmt.Fprintln(p, "    "+p.paint(s, line))
 	}
 }
 

@@ -39,6 +39,7 @@ var predicates = map[reconcile.Verdict][2]string{
 	reconcile.Modified:   {"was modified", "were modified"},
 	reconcile.Missing:    {"is missing", "are missing"},
 	reconcile.Inserted:   {"was inserted", "were inserted"},
+	reconcile.Corrupt:    {"disagrees with the registry", "disagree with the registry"},
 	reconcile.Late:       {"was registered late", "were registered late"},
 	reconcile.Uncovered:  {"is not covered by the trail", "are not covered by the trail"},
 	reconcile.Unverified: {"could not be verified", "could not be verified"},
