@@ -91,7 +91,7 @@ func (s *survey) hypotheses() (all []*hypothesis) {
 		})
 	}
 	add(FilteredExport, Scope{}, func(f *Finding) bool {
-		return f.Kind == AboutEvent && (f.Verdict == Uncovered && f.clues.onlyLogged ||
+		return s.sharesCalls && f.Kind == AboutEvent && (f.Verdict == Uncovered && f.clues.onlyLogged ||
 			f.Verdict == Unverified && f.clues.absent && f.Method != ingest.TaskResult)
 	}).callsOnly = true
 	add(AddedField, Scope{}, func(f *Finding) bool {

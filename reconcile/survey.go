@@ -12,6 +12,7 @@ import (
 type survey struct {
 	logged, covered event.Span
 	servers, hosts  roster
+	sharesCalls     bool                  // the log has some registered call
 	lastUnchanged   map[string]event.Time // by host, of the calls that the log has as they were registered
 }
 
@@ -66,6 +67,7 @@ func (c *comparedLog) survey() *survey {
 				continue
 			}
 			t, logged := c.index.Time(row.First()), slices.ContainsFunc(row.Events[:], has)
+			s.sharesCalls = s.sharesCalls || logged && b.Segment.Kind == event.Call
 			servers.add(row.Server, b.Segment.Kind, t, logged)
 			hosts.add(row.Stream.Host, b.Segment.Kind, t, logged)
 			if last := s.lastUnchanged[row.Stream.Host]; b.Segment.Kind == event.Call && t.Valid && (!last.Valid || t.Millis > last.Millis) &&

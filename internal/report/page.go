@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"net/url"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -24,8 +25,14 @@ var (
 	pageTemplate string
 	//go:embed page.css
 	pageStyle string
+	//go:embed row.js
+	rowScript string
+	//go:embed timeline.js
+	timelineScript string
 	//go:embed page.js
-	pageScript string
+	tableScript string
+
+	pageScript = "\"use strict\";\n" + rowScript + timelineScript + tableScript
 )
 
 // What a page holds at most, so that a browser can still open it.
@@ -53,20 +60,25 @@ type page struct {
 
 // A pageRow is a finding as page.js reads it.
 type pageRow struct {
-	Verdict     reconcile.Verdict  `json:"verdict"`
-	Time        string             `json:"ts,omitzero"`
-	Server      string             `json:"server,omitzero"`
-	Tool        string             `json:"tool,omitzero"`
-	Actor       string             `json:"actor,omitzero"`
-	Outcome     string             `json:"outcome,omitzero"`
-	Changes     []reconcile.Change `json:"changes,omitzero"`
-	MoreChanges int                `json:"more,omitzero"`
-	Original    []string           `json:"original,omitzero"`
-	DocHash     string             `json:"doc,omitzero"`
-	Registered  string             `json:"root,omitzero"`
-	Recomputed  string             `json:"now,omitzero"`
-	Line        int64              `json:"line,omitzero"`
-	Shared      *pageShared        `json:"shared,omitzero"` // absent while it stays the same
+	Verdict     reconcile.Verdict   `json:"verdict"`
+	Kind        reconcile.Kind      `json:"kind,omitzero"` // absent for a call
+	Cause       reconcile.CauseKind `json:"cause,omitzero"`
+	Time        string              `json:"ts,omitzero"`
+	Server      string              `json:"server,omitzero"`
+	Tool        string              `json:"tool,omitzero"`
+	Actor       string              `json:"actor,omitzero"`
+	Host        string              `json:"host,omitzero"`
+	Outcome     string              `json:"outcome,omitzero"`
+	Changes     []reconcile.Change  `json:"changes,omitzero"`
+	MoreChanges int                 `json:"more,omitzero"`
+	Original    []string            `json:"original,omitzero"`
+	Logged      []string            `json:"logged,omitzero"`
+	Hashes      []reconcile.Change  `json:"hashes,omitzero"` // those whose change a path shows
+	DocHash     string              `json:"doc,omitzero"`
+	Registered  string              `json:"root,omitzero"`
+	Recomputed  string              `json:"now,omitzero"`
+	Line        int64               `json:"line,omitzero"`
+	Shared      *pageShared         `json:"shared,omitzero"` // absent while it stays the same
 }
 
 type pageShared struct {
@@ -121,16 +133,26 @@ func (p *page) add(f *finding) error {
 func (p *page) rowOf(f *finding) *pageRow {
 	short := func(s string) string { return clip(s, pageValue) }
 	r := &f.Record
+	changes, hashes := distinctChanges(f.Changes)
 	row := &pageRow{
 		Verdict: f.Verdict, Time: r.Time.String(), Server: short(r.Server), Tool: short(toolOf(f)), Actor: short(r.Actor), Outcome: short(string(r.Outcome)),
 		DocHash: short(f.DocHash), Registered: short(f.RegisteredRoot), Recomputed: short(f.RecomputedRoot),
-		Line: f.Line, MoreChanges: max(0, len(f.Changes)-pageChanges),
+		Cause: f.Cause, Host: short(f.Host), Line: f.Line, MoreChanges: max(0, len(changes)-pageChanges),
 	}
-	for _, change := range f.Changes[:len(f.Changes)-row.MoreChanges] {
+	if f.Kind != reconcile.AboutCall {
+		row.Kind = f.Kind
+	}
+	for _, change := range hashes {
+		row.Hashes = append(row.Hashes, contrast(change, pageValue))
+	}
+	for _, change := range changes[:len(changes)-row.MoreChanges] {
 		row.Changes = append(row.Changes, contrast(change, pageValue))
 	}
 	for _, event := range f.Original {
-		row.Original = append(row.Original, clip(event, pageEvent))
+		row.Original = append(row.Original, clipEvent(event, pageEvent))
+	}
+	for _, event := range f.Logged {
+		row.Logged = append(row.Logged, clipEvent(event, pageEvent))
 	}
 	shared := pageShared{short(f.SourceFile), short(f.Note), f.Checkpoint, short(f.CheckpointURL), nullable(f.RegisteredAt).String(), short(f.RegistryStatus)}
 	if shared != p.shared {
@@ -143,6 +165,8 @@ func (p *page) rowOf(f *finding) *pageRow {
 type pageView struct {
 	reconcile.Summary
 	Conclusion       conclusion
+	Period           string
+	Story            story
 	RehearsalWarning string
 	Verdicts         []reconcile.Verdict // those that occur
 	MoreServers      int64
@@ -156,13 +180,14 @@ type pageView struct {
 
 func (p *page) finish(s reconcile.Summary) error {
 	view := pageView{
-		Summary: s, Conclusion: conclude(s), RehearsalWarning: rehearsalWarning, Verdicts: occurring(s.Totals),
+		Summary: s, Conclusion: conclude(s), Period: period(s), Story: storyOf(s), RehearsalWarning: rehearsalWarning, Verdicts: occurring(s.Totals),
 		Plot: plotOf(s), HasRows: len(p.listed) > 0, LeftOut: leftOut(p.omitted), Basis: basis(s),
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript),
 	}
 	view.ByServer, view.MoreServers = worstServers(s.ByServer)
 	body, err := template.New("page").Funcs(template.FuncMap{
-		"comma": humanize.Comma, "count": count, "text": terminal.Text, "clip": clip, "meaning": meaning,
+		"comma": humanize.Comma, "count": count, "text": terminal.Text, "clip": clip, "meaning": meaning, "causeName": causeName,
+		"rowsOf": func(e toldEpisode) string { return rowsOf(e.Episode, s.Episodes) },
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -173,6 +198,36 @@ func (p *page) finish(s reconcile.Summary) error {
 	}
 	_, err = p.buffer.WriteTo(p.w)
 	return err
+}
+
+// rowsOf returns the fragment of the view that lists an episode's rows. It names
+// a kind or a cause only where another of all the episodes makes that matter.
+func rowsOf(e reconcile.Episode, all []reconcile.Episode) string {
+	view := url.Values{"verdict": {string(e.Verdict)}}
+	for _, other := range all {
+		if other.Verdict == e.Verdict && other.Kind != e.Kind {
+			view.Set("kind", string(e.Kind))
+		}
+		if other.Verdict == e.Verdict && other.Cause != e.Cause {
+			view.Set("cause", string(e.Cause))
+		}
+	}
+	if e.Scattered || e.Kind == reconcile.AboutVault {
+		return "#" + view.Encode()
+	}
+	for name, shares := range map[string]reconcile.Shares{"host": e.Hosts, "actor": e.Actors} {
+		if value, only := shares.Only(); only {
+			view.Set(name, clip(value, pageValue))
+		}
+	}
+	if e.Span == (reconcile.Span{}) {
+		view.Set("from", "none")
+	} else {
+		const layout = "2006-01-02 15:04:05"
+		view.Set("from", e.Span.From.UTC().Format(layout))
+		view.Set("to", e.Span.To.UTC().Format(layout))
+	}
+	return "#" + view.Encode()
 }
 
 func occurring(t reconcile.Totals) (verdicts []reconcile.Verdict) {

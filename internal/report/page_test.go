@@ -72,7 +72,7 @@ const tools, firstTool = ".call td:nth-child(4)", "#findings tbody:first-of-type
 func TestPageFiltersSortsAndPrints(t *testing.T) {
 	findings := slices.Concat(calls(reconcile.Missing, 2, 120), calls(reconcile.Modified, 0, 2))
 	page := browse(t, write(t, "a.html", false, tampered(reconcile.Totals{Intact: 7, Modified: 2, Missing: 118}), findings...))
-	page.shows("h1", "Tampering found: 2 calls were modified and 118 are missing.")
+	page.shows("h1", "Tampering found: 2 calls were modified and 118 are missing. Period checked: 2026-08-26 04:00 to 06:00 UTC.")
 	page.shows("#servers tbody td", "splunk", "7", "2", "118", "127")
 	page.shows("#timeline .name", "intact", "modified", "missing")
 	page.shows("#timeline .end", "unprotected: 1d 14h")
@@ -97,8 +97,8 @@ func TestPageFiltersSortsAndPrints(t *testing.T) {
 	page.shows(tools, "tool_1", "tool_0")
 	page.enter("server", "files")
 	page.shows(tools, "tool_1")
-	page.shows(".changes del", "ops", hash("event", 1).String()[:18]+"…")
-	page.shows(".changes ins", "other", hash("edit", 1).String()[:18]+"…")
+	page.shows(".changes del", "ops", hash("event", 1).String())
+	page.shows(".changes ins", "other", hash("edit", 1).String())
 	page.click(".call button")
 	wantAll(t, page.eval(`document.querySelector(".proof").innerText`), "log.json, line 2", hash("doc", 1).String(), hash("root", 1).String(), findings[0].CheckpointURL)
 	page.enter("search", "no such text")
@@ -125,8 +125,8 @@ func TestPageKeepsHostileTextAsText(t *testing.T) {
 		page.shows(selector, shown)
 	}
 	page.shows("head title", "Tampering found · trailctl evidence report")
-	if got := page.eval(`document.querySelectorAll("img, a").length`); got != "0" {
-		t.Errorf("%s images or links", got)
+	if got := page.eval(`document.querySelectorAll("img, a:not([href^='#'])").length`); got != "0" {
+		t.Errorf("%s images, or links that leave the page", got)
 	}
 	page.eval(fmt.Sprintf(`fetch(%q, {mode: "no-cors"}).catch(String)`, server.URL)) // the policy must stop it
 }

@@ -22,13 +22,18 @@ const (
 type plot struct {
 	Left, Right, Top, Bottom, Height float64
 
+	Axis    axis
 	Lanes   []lane
 	Ticks   []tick
 	Window  *window
-	Step    string // the time that one bar stands for
+	Seconds int64  // that one bar stands for
+	Step    string // the same in words
 	Span    string
 	Untimed int64
 }
+
+// Tall returns the height of all the lanes.
+func (p *plot) Tall() float64 { return p.Bottom - p.Top }
 
 type lane struct {
 	Verdict reconcile.Verdict
@@ -40,6 +45,7 @@ type lane struct {
 type bar struct {
 	X, Y, Width, Height float64
 	Title               string
+	Start               int64
 }
 
 type tick struct {
@@ -55,12 +61,12 @@ type window struct {
 
 // An axis maps Unix seconds to x. A time.Duration could not hold what a forged timestamp spans.
 type axis struct {
-	from, to int64
-	right    float64
+	From, To int64
+	Right    float64
 }
 
 func (a axis) x(second int64) float64 {
-	return tenth(plotLeft + (a.right-plotLeft)*float64(min(max(second, a.from), a.to)-a.from)/float64(a.to-a.from))
+	return tenth(plotLeft + (a.Right-plotLeft)*float64(min(max(second, a.From), a.To)-a.From)/float64(a.To-a.From))
 }
 
 func tenth(v float64) float64 { return math.Round(v*10) / 10 }
@@ -72,7 +78,7 @@ func plotOf(s reconcile.Summary) *plot {
 	}
 	a := axis{buckets[0].Start.Unix(), buckets[len(buckets)-1].Start.Unix() + step, plotRight}
 	p := &plot{Left: plotLeft, Right: plotRight, Top: plotTop, Bottom: plotTop, Step: duration(s.Timeline.Width), Untimed: s.Totals.Sum()}
-	p.Span = span(reconcile.Span{From: time.Unix(a.from, 0), To: time.Unix(a.to, 0)}, "")
+	p.Span = span(reconcile.Span{From: time.Unix(a.From, 0), To: time.Unix(a.To, 0)}, "")
 	p.Window = a.fitWindow(s)
 	for _, v := range occurring(s.Totals) {
 		l := lane{Verdict: v, Base: p.Bottom + laneGap + laneHeight}
@@ -85,13 +91,14 @@ func plotOf(s reconcile.Summary) *plot {
 				x := a.x(b.Start.Unix())
 				width := tenth(max(3, 0.85*(a.x(b.Start.Unix()+step)-x)))
 				height := tenth(max(3, laneHeight*float64(n)/float64(l.Peak)))
-				l.Bars = append(l.Bars, bar{min(x, plotRight-width), tenth(l.Base - height), width, height, count(n, string(v)+" call") + " from " + instant(b.Start)})
+				l.Bars = append(l.Bars, bar{min(x, plotRight-width), tenth(l.Base - height), width, height, count(n, string(v)+" call") + " from " + instant(b.Start), b.Start.Unix()})
 			}
 		}
 		if l.Peak > 0 {
 			p.Lanes, p.Bottom = append(p.Lanes, l), l.Base
 		}
 	}
+	p.Axis, p.Seconds = a, step
 	p.Ticks, p.Height = a.ticks(), p.Bottom+28
 	return p
 }
@@ -108,10 +115,10 @@ func (a *axis) fitWindow(s reconcile.Summary) *window {
 	from, to := unprotected.From.Unix(), unprotected.To.Unix()
 	w := &window{Label: "unprotected: " + duration(reconcile.Seconds(to-from))}
 	end := plotRight
-	if w.Cut = to-a.to > (a.to-a.from)/3; w.Cut {
-		a.right -= stubWidth
+	if w.Cut = to-a.To > (a.To-a.From)/3; w.Cut {
+		a.Right -= stubWidth
 	} else {
-		a.to = max(a.to, to)
+		a.To = max(a.To, to)
 		end = a.x(to)
 	}
 	w.X = a.x(from)
@@ -122,7 +129,7 @@ func (a *axis) fitWindow(s reconcile.Summary) *window {
 // ticks marks up to eight round times.
 func (a axis) ticks() (ticks []tick) {
 	const minute, hour, day = 60, 3600, 86400
-	length := a.to - a.from
+	length := a.To - a.From
 	step := (length/7/day + 1) * day
 	for _, round := range []int64{12 * hour, 6 * hour, 3 * hour, 2 * hour, hour, 30 * minute, 15 * minute, 5 * minute, 2 * minute, minute, 15, 5, 1} {
 		if length/round < 8 {
@@ -135,8 +142,8 @@ func (a axis) ticks() (ticks []tick) {
 	} else if step < minute {
 		layout = "15:04:05"
 	}
-	for second := a.from / step * step; second <= a.to; second += step {
-		if x := a.x(second); second >= a.from && x < plotRight-30 {
+	for second := a.From / step * step; second <= a.To; second += step {
+		if x := a.x(second); second >= a.From && x < plotRight-30 {
 			ticks = append(ticks, tick{x, time.Unix(second, 0).UTC().Format(layout)})
 		}
 	}

@@ -63,7 +63,7 @@ func tampered(totals reconcile.Totals) reconcile.Summary {
 		Result: reconcile.Tampered, Subject: reconcile.Log, Totals: totals, CheckedAt: start.Add(40 * time.Hour),
 		Registry: "https://registry.example", Trail: "trail-id", Pinned: true, Checkpoints: 1, LastRegistered: start.Add(30 * time.Hour),
 		Inputs:  []reconcile.Input{{Name: "log.json", Bytes: 2500, SHA256: hash("log"), Calls: 7, Skipped: 2}},
-		Skipped: 2, Covered: covered, Unprotected: reconcile.Span{From: covered.To, To: start.Add(40 * time.Hour)},
+		Skipped: 2, Covered: covered, Checked: covered, Unprotected: reconcile.Span{From: covered.To, To: start.Add(40 * time.Hour)},
 		Lag:      &reconcile.Lag{Least: 28 * 3600, Mean: 29 * 3600, Most: 30 * 3600},
 		ByServer: []reconcile.ServerTotals{{Server: "splunk", Totals: totals}},
 		Timeline: reconcile.Timeline{Width: 60, Buckets: []reconcile.Bucket{{Start: start, Totals: totals}, {Start: covered.To}}},

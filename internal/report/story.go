@@ -156,6 +156,9 @@ func question(c reconcile.Cause) string {
 	return "No cause that trailctl recognises accounts for " + findings + ". Do you know of an innocent one?"
 }
 
+// causeName is what a filter calls a cause.
+func causeName(kind reconcile.CauseKind) string { return strings.ReplaceAll(string(kind), "_", " ") }
+
 func namesOf(c reconcile.Cause) string {
 	noun := "server"
 	if c.Kind == reconcile.HostNotLogged || c.Kind == reconcile.HostUnknown {

@@ -90,11 +90,12 @@ func TestLongValuesShowTheirDifference(t *testing.T) {
 	f.Record.Tool = long
 	f.Changes = []reconcile.Change{
 		{Field: "$.text", Registered: new(long + "before"), Found: new(long + "after")},
-		{Field: "argsHash", Registered: new(hex + "1"), Found: new(hex + "2")},
 		{Field: "actor", Registered: new("root"), Found: new("root ")},
 		{Field: "server", Found: new("")},
 	}
-	got := read(t, write(t, "a.txt", false, reconcile.Summary{}, f))
+	hashed := call(reconcile.Modified, 1)
+	hashed.Changes = []reconcile.Change{{Field: "argsHash", Registered: new(hex + "1"), Found: new(hex + "2")}}
+	got := read(t, write(t, "a.txt", false, reconcile.Summary{}, f, hashed))
 	wantAll(t, got, "before", "after", "…aaa1 → …aaa2", `root → "root "`, `(none) → ""`)
 	for line := range strings.Lines(got) {
 		if runewidth.StringWidth(line) > lineWidth || strings.Contains(line, `\x`) {
