@@ -292,6 +292,6 @@ func TestPageShowsWhatAKeyOpens(t *testing.T) {
 	page.is(`getSelection().toString().trim()`, hash("b").String())
 
 	page.click(".missing .call button")
-	page.shows(".missing .claim", "Checkpoint 1 holds this call, and the registry received it at 2026-08-27T10:00:00.000Z, so the call had been logged by then. "+
+	page.shows(".missing .claim", "Checkpoint 1 holds this call, and the registry received it at 2026-08-27T10:00:00.000Z, so it was on record by then. "+
 		"The log that was checked lacks it. That does not show who removed it, or why.")
 }

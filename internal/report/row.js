@@ -48,12 +48,12 @@ function lookUp(url) {
 function claimOf(row) {
   const { checkpoint, at } = row.shared;
   const noun = row.kind === "call" ? "call" : "event";
-  if (row.verdict === "inserted" && !checkpoint) return `No checkpoint holds this ${noun}, though the trail covers its time. That does not show who added it.`;
+  if (row.verdict === "inserted" && !checkpoint) return `The trail covers the time of this ${noun}, and has no entry left to match it. That does not show who added it.`;
   if (!checkpoint || !at) return null;
   const held = `Checkpoint ${checkpoint} holds this ${noun}, and the registry received it at ${at}`;
   return {
     intact: `${held}. It has not changed since.`,
-    missing: `${held}, so the ${noun} had been logged by then. The log that was checked lacks it. That does not show who removed it, or why.`,
+    missing: `${held}, so it was on record by then. The log that was checked lacks it. That does not show who removed it, or why.`,
     modified: `${held}. It was found with other content than it had then. That does not show who changed it, or why.`,
   }[row.verdict];
 }
