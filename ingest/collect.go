@@ -36,6 +36,7 @@ type collector struct {
 	notes  container.Notes
 	times  timeTally
 	sample sample
+	lines  seriesTally
 	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
 	recognised bool
 	foreign    bool
@@ -75,6 +76,7 @@ func (c *collector) addJoined(next *chunk) error {
 	c.foreign, c.product = c.foreign || next.foreign, c.product || next.product
 	c.notes.Add(next.notes)
 	c.times.add(next.times)
+	c.lines.add(next.lines)
 	for _, name := range next.shapes {
 		if !slices.Contains(c.source.Shapes, name) {
 			c.source.Shapes = append(c.source.Shapes, name)
@@ -184,6 +186,7 @@ func (c *collector) finish(stored Source, notes container.Notes, growing bool) (
 
 	s := c.source
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
+	s.Recorded = c.lines.finish()
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
 	if !c.recognised && s.Others+s.Skipped > 0 {

@@ -37,6 +37,7 @@ type chunk struct {
 	foreign bool // some other event is no request or response
 	product bool // some other event is a known product's
 	times   timeTally
+	lines   []Series // the recorders' lines, a range for each stretch
 }
 
 // An item is what one event is by itself, or one of the calls in it.
@@ -136,6 +137,7 @@ func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part
 	if part < len(matches) {
 		found, role = matches[part], matches[part].Role
 	}
+	m.number()
 	ev, r := &it.Request, &it.Record
 	failure := m.identify(&it.Entry, e, found)
 	ev.Part, ev.Readings = int16(part), append(m.readings(e, part), ev.Readings...)

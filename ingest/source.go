@@ -32,6 +32,9 @@ type Source struct {
 	Previews   int64 `json:"previews,omitzero"`   // Splunk's interim rows, which count only if no final row repeats them
 	Dropped    int64 `json:"dropped,omitzero"`    // calls that the recorder says it could not write
 
+	// Recorded says which lines of each recorder the input has, skipped ones too.
+	Recorded []Series `json:"-"`
+
 	// Read reaches to the end of the last whole entry.
 	Read Prefix `json:"read"`
 

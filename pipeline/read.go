@@ -59,6 +59,7 @@ func (r *reader) read(ctx context.Context, b *batcher) error {
 			return err
 		}
 	}
+	r.result.Doubts = append(r.result.Doubts, recorderGaps(r.sources, r.earlier[:len(r.earlier)-len(r.sources)])...)
 	if r.result.Dropped > 0 {
 		r.result.Reasons = append(r.result.Reasons,
 			fmt.Sprintf("a recorder could not log %d calls, and nothing protects those; check its disk", r.result.Dropped))
@@ -100,6 +101,7 @@ func (r *reader) account(source ingest.Source, file *logFile) {
 		source.Unrecognised = ""
 	}
 	stored := file.source(source)
+	stored.Recorded = source.Recorded
 	r.earlier, r.sources = append(r.earlier, stored), append(r.sources, stored)
 	r.result.Sources = append(r.result.Sources, source)
 	r.result.Read, r.result.Skipped = r.result.Read+source.Calls, r.result.Skipped+source.Skipped

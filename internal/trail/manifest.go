@@ -82,6 +82,9 @@ type Source struct {
 
 	// Cursor is set for a pull from Splunk that was whole.
 	Cursor Cursor `json:"cursor,omitzero"`
+
+	// Recorded says which lines of each recorder the input had.
+	Recorded []ingest.Series `json:"recorded,omitempty"`
 }
 
 // A Cursor says how far the results of a search are in the trail.

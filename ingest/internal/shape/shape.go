@@ -127,8 +127,9 @@ type Shape struct {
 type Set struct {
 	shapes     []*Shape
 	slots      map[string]int
-	attributes int             // the slot of OpenTelemetry's key
-	jsonrpc    int             // and of JSON-RPC's
+	attributes int // the slot of OpenTelemetry's key
+	jsonrpc    int // and of JSON-RPC's
+	stamp      stampSlots
 	columns    map[string]bool // the folded names that mark a CSV header
 	replies    []rule          // for the Reply field
 }
@@ -155,6 +156,7 @@ var builtinSet = sync.OnceValues(func() (*Set, error) { return compileSet(nil, n
 func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
 	s.attributes, s.jsonrpc = s.slot("attributes"), s.slot("jsonrpc")
+	s.stamp = stampSlots{s.slot("recorder"), s.slot("session"), s.slot("seq"), s.slot("server")}
 	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
 		var content shapesFile
 		if err := json.Unmarshal([]byte(file), &content, json.RejectUnknownMembers(true)); err != nil {
