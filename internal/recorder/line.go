@@ -19,8 +19,20 @@ const unnamed = "(unnamed)"
 // encoder would respell the arguments, which are kept byte for byte.
 type line []byte
 
-func (l line) begin(t time.Time, server string) line {
-	return append(l, `{"ts":"`+ingest.TimeOf(t).String()+`"`...).text("server", server)
+// A stamp is what every line starts with. A shipper that cuts long lines leaves it whole.
+type stamp struct {
+	at      time.Time
+	session string
+	seq     int64
+	server  string
+}
+
+// name is unique to the line. A JSON-RPC id is not: each client counts from 1.
+func (s stamp) name() string { return s.session + "/" + strconv.FormatInt(s.seq, 10) }
+
+func (l line) begin(s stamp, kind string) line {
+	l = append(l, `{"ts":"`+ingest.TimeOf(s.at).String()+`"`...)
+	return l.text("recorder", kind).text("session", s.session).number("seq", s.seq).text("server", s.server)
 }
 
 func (l line) raw(name, value string) line {
@@ -67,31 +79,67 @@ func (l line) content(name string, m message, parts func(line, gjson.Result) lin
 	return l.raw(name+"Omitted", fmt.Sprintf(`{"bytes":%d,"sha256":"%x"}`, m.size, m.digest))
 }
 
-func (l line) call(c *call, o Options, session string) line {
-	tool := member(member(gjson.Parse(c.request.outline), "params"), "name")
-	name := tool.Str
+// whole is the one line of a call that ended soon.
+func (l line) whole(s stamp, c *call, e *ending) line {
+	return l.begin(s, "whole").asked(c).answered(c, e).id(c).end()
+}
+
+// request and response are the two lines of a longer call.
+func (l line) request(s stamp, c *call) line {
+	return l.begin(s, "request").text("call", s.name()).id(c).asked(c).end()
+}
+
+func (l line) response(s stamp, c *call, e *ending) line {
+	return l.begin(s, "response").text("call", c.name).id(c).method(c).text("actor", c.actor).answered(c, e).end()
+}
+
+func (l line) dropped(s stamp, n int64) line {
+	return l.begin(s, "dropped").number("recorderDropped", n).end()
+}
+
+// method marks what is no tool call.
+func (l line) method(c *call) line {
+	if c.method == callTool {
+		return l
+	}
+	return l.text("method", c.method)
+}
+
+// subjects has, for each method, the field that says what was asked for, and the parameter that it comes from.
+var subjects = map[string]struct{ field, param string }{
+	callTool: {"tool", "name"}, readResource: {"uri", "uri"}, getPrompt: {"prompt", "name"},
+}
+
+func (l line) asked(c *call) line {
+	subject := subjects[c.method]
+	name := member(member(gjson.Parse(c.request.outline), "params"), subject.param).Str
 	if name == "" || len(name) > outlineString {
 		name = unnamed
 	}
-	l = l.begin(c.start, o.Server).text("tool", name).text("actor", o.Actor)
-	l = l.content("request", c.request, func(l line, request gjson.Result) line {
+	l = l.method(c).text(subject.field, name).text("actor", c.actor)
+	return l.content("request", c.request, func(l line, request gjson.Result) line {
 		params := member(request, "params")
 		if name == unnamed {
-			l = l.text("toolText", member(params, "name").Raw)
+			l = l.text(subject.field+"Text", member(params, subject.param).Raw)
 		}
 		return l.value("args", member(params, "arguments").Raw, c.request.depth)
 	})
-	l = l.content("response", c.response, func(l line, response gjson.Result) line {
-		return l.value("result", member(response, "result").Raw, c.response.depth).
-			value("error", member(response, "error").Raw, c.response.depth)
-	})
-	l = l.text("outcome", string(c.outcome)).text("ended", c.ended).number("durationMs", c.duration.Milliseconds())
-	if len(c.id) <= outlineString {
-		l = l.value("id", c.id, strings.Count(c.id, "[")+strings.Count(c.id, "{"))
-	}
-	return l.text("session", session).number("seq", c.seq).end()
 }
 
-func (l line) dropped(n int64, o Options) line {
-	return l.begin(time.Now(), o.Server).number("recorderDropped", n).end()
+func (l line) answered(c *call, e *ending) line {
+	l = l.content("response", e.response, func(l line, response gjson.Result) line {
+		return l.value("result", member(response, "result").Raw, e.response.depth).
+			value("error", member(response, "error").Raw, e.response.depth)
+	})
+	if l = l.text("outcome", string(e.outcome)).text("ended", e.reason); e.status != 0 {
+		l = l.number("httpStatus", int64(e.status))
+	}
+	return l.number("durationMs", e.at.Sub(c.start).Milliseconds())
+}
+
+func (l line) id(c *call) line {
+	if len(c.id) > outlineString {
+		return l
+	}
+	return l.value("id", c.id, strings.Count(c.id, "[")+strings.Count(c.id, "{"))
 }

@@ -2,84 +2,44 @@ package recorder
 
 import (
 	"crypto/rand"
-	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"trailctl/ingest"
 )
 
 const (
-	maxContent    = 128 << 20 // bytes of waiting calls past which large messages leave only their hashes
-	maxQueued     = 160 << 20 // and past which calls are dropped
-	largeMessage  = 4 << 10
-	callOverhead  = 512
-	batchBytes    = 256 << 10
 	retryInterval = time.Second // also between warnings, and between syncs
 	closePatience = time.Second // how long a stalled file or a stalled warning may delay the exit
 )
 
-var errStalled = errors.New("writing to it has stalled")
-
-// A log writes finished calls from a goroutine of its own, and counts those it loses.
+// A log writes a session's calls from a goroutine of its own.
 type log struct {
 	Options
-	session string
-	file    logFile
-	noted   int64 // the dropped calls that the file mentions
+	queue
+	calls *session
 
-	wake, wrote, trouble chan struct{} // each holds at most one signal
-	closing, closed      chan struct{}
+	// Only the writer uses these.
+	file   logFile
+	buffer line
+	latest stamp // of the last line in the file
+	noted  int64 // the dropped lines that the file mentions
 
-	mu      sync.Mutex
-	queue   []*call // a call leaves it once it is written or dropped
-	queued  int
-	dropped int64
-	warned  int64 // those of dropped that standard error mentions
-	cause   error
+	warned atomic.Int64 // those that standard error mentions
+
+	wrote           chan struct{} // holds at most one signal
+	closing, closed chan struct{}
 }
 
 func openLog(o Options) *log {
 	l := &log{
-		Options: o, session: rand.Text(), file: logFile{path: o.Log},
-		wake: make(chan struct{}, 1), wrote: make(chan struct{}, 1), trouble: make(chan struct{}, 1),
-		closing: make(chan struct{}), closed: make(chan struct{}),
+		Options: o, queue: queue{wake: make(chan struct{}, 1), trouble: make(chan struct{}, 1)}, file: logFile{path: o.Log},
+		latest: stamp{server: o.Server}, wrote: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
+	l.calls = newSession(l.begin, l.end)
 	go l.writeLoop()
 	go l.warnLoop()
 	return l
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func (c *call) weight() int {
-	return callOverhead + len(c.request.text) + len(c.request.outline) + len(c.response.text) + len(c.response.outline)
-}
-
-// add never waits for the file.
-func (l *log) add(c *call) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, m := range []*message{&c.response, &c.request} {
-		if l.queued+c.weight() > maxContent && len(m.text) > largeMessage {
-			m.omit()
-		}
-	}
-	if l.queued+c.weight() > maxQueued {
-		l.drop(1, errStalled)
-		return
-	}
-	l.queue, l.queued = append(l.queue, c), l.queued+c.weight()
-	nudge(l.wake)
-}
-
-// drop needs l.mu.
-func (l *log) drop(n int, cause error) {
-	l.dropped, l.cause = l.dropped+int64(n), cause
-	nudge(l.trouble)
 }
 
 func (l *log) writeLoop() {
@@ -88,11 +48,12 @@ func (l *log) writeLoop() {
 	if err := l.file.open(); err != nil {
 		go l.Warnf("trailctl record: cannot write the log: %v; calls go on, and are not recorded until it can be written", err)
 	}
-	var buffer line
 	var later <-chan time.Time // nil while there is nothing to sync or retry
+	held := time.NewTimer(longCall)
 	for last := false; !last; {
 		select {
 		case <-l.wake:
+		case <-held.C:
 		case <-later:
 			later = nil
 			l.file.sync()
@@ -100,9 +61,14 @@ func (l *log) writeLoop() {
 			last = true
 		}
 		unfinished := l.noteDrops()
-		for l.writeBatch(&buffer) {
+		batch, wait := l.due()
+		for ; len(batch) > 0; batch, wait = l.due() {
+			l.write(batch)
 			l.noteDrops()
 			unfinished = true
+		}
+		if wait > 0 {
+			held.Reset(wait)
 		}
 		if unfinished && later == nil {
 			later = time.After(retryInterval)
@@ -110,44 +76,53 @@ func (l *log) writeLoop() {
 	}
 }
 
-// writeBatch takes some calls off the queue, and reports whether there were any.
-func (l *log) writeBatch(buffer *line) bool {
-	l.mu.Lock()
-	batch := l.queue
-	l.mu.Unlock()
-	if len(batch) == 0 {
-		return false
+// next returns the stamp of the line after s.
+func (s stamp) next(at time.Time) stamp {
+	if s.at, s.seq = at, s.seq+1; s.seq == 1 {
+		s.session = ingest.NameSeries(at, rand.Text())
 	}
-	lines, n, weight := (*buffer)[:0], 0, 0
-	for ; n < len(batch) && len(lines) < batchBytes; n++ {
-		lines, weight = lines.call(batch[n], l.Options, l.session), weight+batch[n].weight()
-	}
-	if cap(lines) <= 4*batchBytes {
-		*buffer = lines
-	}
-	written, err := l.file.append(lines)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	clear(l.queue[:n])
-	l.queue, l.queued = l.queue[n:], l.queued-weight
-	if written < n {
-		l.drop(n-written, err)
-	}
-	nudge(l.wrote)
-	return true
+	return s
 }
 
-// noteDrops tries to tell the file of dropped calls, and reports whether there were any.
+// write numbers only the lines that reach the file, so a number that is missing there was removed.
+func (l *log) write(batch []*entry) {
+	lines, stamps, s := l.buffer[:0], make([]stamp, len(batch)), l.latest
+	for i, e := range batch {
+		switch c := e.call; {
+		case e.end == nil:
+			s = s.next(c.start)
+			lines = lines.request(s, c)
+		case c.name != "":
+			s = s.next(e.end.at)
+			lines = lines.response(s, c, e.end)
+		default:
+			s = s.next(c.start)
+			lines = lines.whole(s, c, e.end)
+		}
+		stamps[i] = s
+	}
+	if cap(lines) <= 4*batchBytes {
+		l.buffer = lines
+	}
+	written, err := l.file.append(lines)
+	for i, e := range batch[:written] {
+		if l.latest = stamps[i]; e.end == nil {
+			e.call.name = l.latest.name()
+		}
+	}
+	l.done(batch, written, err)
+	nudge(l.wrote)
+}
+
+// noteDrops tries to tell the file of dropped lines, and reports whether there were any.
 func (l *log) noteDrops() bool {
-	l.mu.Lock()
-	n := l.dropped - l.noted
-	l.mu.Unlock()
-	if n == 0 {
+	dropped, _ := l.losses()
+	if dropped == l.noted {
 		return false
 	}
-	if written, _ := l.file.append(line{}.dropped(n, l.Options)); written == 1 {
-		l.noted += n
+	s := l.latest.next(time.Now())
+	if written, _ := l.file.append(line{}.dropped(s, dropped-l.noted)); written == 1 {
+		l.latest, l.noted = s, dropped
 	}
 	return true
 }
@@ -165,23 +140,16 @@ func (l *log) warnLoop() {
 }
 
 func (l *log) warn() {
-	l.mu.Lock()
-	news, dropped, cause := l.dropped > l.warned, l.dropped, l.cause
-	l.mu.Unlock()
-	if news {
+	if dropped, cause := l.losses(); dropped > l.warned.Load() {
 		l.Warnf("trailctl record: records dropped so far: %d; %s: %v", dropped, l.Log, cause)
-		l.mu.Lock()
-		l.warned = max(l.warned, dropped)
-		l.mu.Unlock()
+		l.warned.Store(dropped)
 	}
 }
 
-// close queues the last calls, past any bound since they are in memory already,
-// and waits for the queue to empty as long as it keeps moving.
-func (l *log) close(last []*call) {
-	l.mu.Lock()
-	l.queue = append(l.queue, last...)
-	l.mu.Unlock()
+// close ends the calls that are still running, and waits for the queue to empty as long as it keeps moving.
+func (l *log) close(reason string) {
+	l.lastCalls()
+	l.calls.endAll(unknown(reason))
 	close(l.closing)
 	for waiting := true; waiting; {
 		select {
@@ -193,31 +161,18 @@ func (l *log) close(last []*call) {
 			l.abandon()
 		}
 	}
+	briefly(l.warn)
+}
+
+// briefly gives up on a last warning that standard error does not take.
+func briefly(warn func()) {
 	said := make(chan struct{})
 	go func() {
 		defer close(said)
-		l.warn()
+		warn()
 	}()
 	select {
 	case <-said:
 	case <-time.After(closePatience):
-	}
-}
-
-// backlog returns the size of the next call to be written. A large one takes a while even on a sound disk.
-func (l *log) backlog() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.queue) == 0 {
-		return 0
-	}
-	return l.queue[0].weight()
-}
-
-func (l *log) abandon() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.queue) > 0 {
-		l.drop(len(l.queue), errStalled)
 	}
 }

@@ -19,13 +19,13 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"recorder": recorderMain, "sdkserver": serverMain})
+	testscript.Main(m, map[string]func(){"recorder": recorderMain, "sdkserver": serverMain, "proxy": proxyMain})
 }
 
 // recorderMain is "recorder LOG COMMAND...".
 func recorderMain() {
 	warnf := func(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-	server, err := Run(context.Background(), Options{Log: os.Args[1], Command: os.Args[2:], Server: "files", Actor: "agent:ops", Warnf: warnf})
+	server, err := Run(context.Background(), os.Args[2:], Options{Log: os.Args[1], Server: "files", Actor: "agent:ops", Warnf: warnf})
 	if err != nil {
 		panic(err)
 	}
@@ -37,20 +37,33 @@ type text struct {
 }
 
 // serverMain is a server made with the official SDK.
-func serverMain() {
+func serverMain() { _ = newServer(nil).Run(context.Background(), &mcp.StdioTransport{}) }
+
+// newServer has a tool that echoes its text. The text "wait" makes it wait for release.
+func newServer(release <-chan struct{}) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "do"}, func(ctx context.Context, _ *mcp.CallToolRequest, in text) (*mcp.CallToolResult, text, error) {
+	mcp.AddTool(server, &mcp.Tool{Name: "do"}, func(ctx context.Context, r *mcp.CallToolRequest, in text) (*mcp.CallToolResult, text, error) {
 		switch in.Text {
 		case "fail":
 			return nil, in, errors.New("it failed")
 		case "hang":
 			<-ctx.Done()
+		case "wait":
+			<-release
+		case "resume":
+			r.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: time.Millisecond})
 		case "die":
 			os.Exit(7)
 		}
 		return nil, in, nil
 	})
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	server.AddResource(&mcp.Resource{Name: "a", URI: "file:///a"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{URI: "file:///a", Text: "read"}}}, nil
+	})
+	server.AddPrompt(&mcp.Prompt{Name: "greet"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{}}, nil
+	})
+	return server
 }
 
 func must(t testing.TB, err error) {
@@ -81,7 +94,23 @@ func linesOf(path string) []string {
 	return slices.Collect(strings.Lines(string(content)))
 }
 
-func eventually(t *testing.T, what string, happened func() bool) {
+// callsIn returns some fields of each call that has ended. A call that took two lines counts as one, as on a busy machine any can.
+func callsIn(path, fields string) (calls []string) {
+	requests := map[string]string{}
+	for _, line := range linesOf(path) {
+		switch name := gjson.Get(line, "call").Str; gjson.Get(line, "recorder").Str {
+		case "request":
+			requests[name] = strings.TrimSuffix(line, "}\n")
+		case "response":
+			calls = append(calls, gjson.Get(requests[name]+","+line[1:], fields).Raw)
+		case "whole":
+			calls = append(calls, gjson.Get(line, fields).Raw)
+		}
+	}
+	return calls
+}
+
+func eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -103,16 +132,13 @@ func TestEveryEndingBetweenTheSDKsClientAndServer(t *testing.T) {
 	brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
 	cancelled := do(brief, session, "hang")
-	eventually(t, "the cancelled call's line", func() bool { return len(linesOf(log)) == 4 })
+	eventually(t, "the cancelled call's line", func() bool { return len(callsIn(log, "id")) == 4 })
 	died := do(ctx, session, "die")
 	session.Close()
 	if slices.Contains([]error{failed, unknown, cancelled, died}, nil) || recorder.ProcessState.ExitCode() != 7 {
 		t.Fatal("the client saw", failed, unknown, cancelled, died, recorder.ProcessState)
 	}
-	var got []string
-	for _, line := range linesOf(log) {
-		got = append(got, gjson.Get(line, "[server,actor,tool,args.text,outcome,result.structuredContent.text,error.code,ended]").Raw)
-	}
+	got := callsIn(log, "[server,actor,tool,args.text,outcome,result.structuredContent.text,error.code,ended]")
 	want := []string{
 		`["files","agent:ops","do","hello","ok","hello"]`,
 		`["files","agent:ops","do","fail","error"]`,
@@ -142,20 +168,44 @@ func TestConcurrentCallsOfSeveralRecorders(t *testing.T) {
 	must(t, recorders.Wait())
 	seen := map[string]bool{}
 	for _, line := range linesOf(log) {
-		if !isJSON(line) || gjson.Get(line, "args.text").Str != gjson.Get(line, "result.structuredContent.text").Str {
-			t.Fatalf("torn or wrongly paired: %.200q", line)
+		if !isJSON(line) {
+			t.Fatalf("torn: %.200q", line)
 		}
 		seen[gjson.Get(line, "[session,seq]").Raw] = true
 	}
-	if len(seen) != 120 || len(linesOf(log)) != 120 {
-		t.Errorf("%d distinct calls in %d lines, want 120", len(seen), len(linesOf(log)))
+	calls := callsIn(log, "[args.text,result.structuredContent.text]")
+	for _, c := range calls {
+		if gjson.Get(c, "0").Str != gjson.Get(c, "1").Str {
+			t.Fatalf("wrongly paired: %.200q", c)
+		}
+	}
+	if len(calls) != 120 || len(seen) != len(linesOf(log)) {
+		t.Errorf("%d calls, want 120; %d distinct numbers in %d lines", len(calls), len(seen), len(linesOf(log)))
+	}
+}
+
+func TestLongCallLeavesItsRequestIfTheRecorderIsKilled(t *testing.T) {
+	t.Parallel()
+	log := filepath.Join(t.TempDir(), "calls.jsonl")
+	recorder := exec.Command("recorder", log, "sdkserver")
+	session, ended := connect(t, recorder), make(chan error)
+	go func() { ended <- do(t.Context(), session, "hang") }()
+	eventually(t, "the request's line", func() bool { return len(linesOf(log)) == 1 })
+	must(t, recorder.Process.Kill())
+	if err, got := <-ended, gjson.Get(linesOf(log)[0], "[recorder,seq,tool,args.text,outcome]").Raw; err == nil || got != `["request",1,"do","hang"]` {
+		t.Errorf("the client saw %v, and the log has %s", err, got)
 	}
 }
 
 // BenchmarkAddedDelay times the same calls with and without the recorder, in turn.
 func BenchmarkAddedDelay(b *testing.B) {
 	log := filepath.Join(b.TempDir(), "calls.jsonl")
-	sessions := []*mcp.ClientSession{connect(b, exec.Command("sdkserver")), connect(b, exec.Command("recorder", log, "sdkserver"))}
+	recorded := connect(b, exec.Command("recorder", log, "sdkserver"))
+	compareDelay(b, connect(b, exec.Command("sdkserver")), recorded, log, func() { must(b, recorded.Close()) })
+}
+
+func compareDelay(b *testing.B, direct, recorded *mcp.ClientSession, log string, stop func()) {
+	sessions := []*mcp.ClientSession{direct, recorded}
 	var times [2][]time.Duration
 	what := strings.Repeat("x", 200)
 	for b.Loop() {
@@ -171,8 +221,7 @@ func BenchmarkAddedDelay(b *testing.B) {
 	}
 	b.ReportMetric(median(times[0]), "direct-µs")
 	b.ReportMetric(median(times[1])-median(times[0]), "added-µs")
-	must(b, sessions[1].Close())
-	if len(linesOf(log)) != len(times[1]) {
+	if stop(); len(callsIn(log, "id")) != len(times[1]) {
 		b.Error("calls were not logged")
 	}
 }

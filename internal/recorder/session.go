@@ -12,42 +12,74 @@ import (
 	"trailctl/ingest"
 )
 
-// A call is a tool call and how it ended.
+// The methods that are logged. Only the first is a tool call.
+const (
+	callTool     = "tools/call"
+	readResource = "resources/read"
+	getPrompt    = "prompts/get"
+)
+
+// A call is a request with one of those methods.
 type call struct {
-	seq      int64
-	id       string // as JSON, or empty
-	start    time.Time
-	duration time.Duration
-	request  message
+	method  string
+	id      string // as JSON, or empty
+	actor   string
+	request message
+
+	// The session keeps these.
+	key    callKey
+	number int64
+	via    *channel
+	expiry *time.Timer
+
+	// The log keeps these.
+	start time.Time
+	place *entry // in the queue, until the writer takes it
+	name  string // pairs its two lines, once its request is in the file
+}
+
+// An ending says how a call ended.
+type ending struct {
+	at       time.Time
 	response message // zero if there was none
 	outcome  ingest.Outcome
-	ended    string // why the outcome is unknown
+	reason   string // why the outcome is unknown
+	status   int    // an HTTP status that is no success
 }
 
-func (c *call) end(outcome ingest.Outcome, ended string) {
-	c.duration, c.outcome, c.ended = time.Since(c.start), outcome, ended
+func unknown(reason string) ending { return ending{outcome: ingest.Unknown, reason: reason} }
+
+// A channel carries messages both ways: the standard streams, or one HTTP exchange.
+type channel struct {
+	scope string // channels with one scope share a series of ids
+	actor string
+	open  map[*call]bool // the calls sent on it that have not ended
 }
 
-// A session pairs the client's tool calls with the server's responses.
-type session struct {
-	finished func(*call)
+func newChannel(scope, actor string) *channel { return &channel{scope, actor, map[*call]bool{}} }
 
-	mu      sync.Mutex
-	seq     int64
-	waiting map[requestID][]*call // a client may reuse an id too early
-}
-
-// A requestID is the same however a server respells the id.
-type requestID struct {
+// A callKey is the same however a server respells the id.
+type callKey struct {
+	scope  string
 	kind   gjson.Type
 	text   string
 	number float64
 }
 
-func idOf(id gjson.Result) requestID { return requestID{id.Type, id.Str, id.Num} }
+func (ch *channel) key(id gjson.Result) callKey { return callKey{ch.scope, id.Type, id.Str, id.Num} }
 
-func newSession(finished func(*call)) *session {
-	return &session{finished: finished, waiting: map[requestID][]*call{}}
+// A session pairs the clients' requests with the server's responses.
+type session struct {
+	began func(*call)
+	ended func(*call, ending)
+
+	mu      sync.Mutex
+	count   int64
+	waiting map[callKey][]*call // a client may reuse an id too early
+}
+
+func newSession(began func(*call), ended func(*call, ending)) *session {
+	return &session{began: began, ended: ended, waiting: map[callKey][]*call{}}
 }
 
 // member returns an object's member. Of repeated names the last counts, as it does for servers.
@@ -61,81 +93,126 @@ func member(object gjson.Result, name string) (value gjson.Result) {
 	return value
 }
 
-func (s *session) fromClient(m message) {
+// request starts a call, if the client's message is one.
+func (s *session) request(ch *channel, m message) {
 	outline := gjson.Parse(m.outline)
+	method, id := member(outline, "method").Str, member(outline, "id")
+	if method != callTool && method != readResource && method != getPrompt {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch member(outline, "method").Str {
-	case "tools/call":
-		s.seq++
-		id := member(outline, "id")
-		c := &call{seq: s.seq, id: id.Raw, start: time.Now(), request: m}
-		if id.Exists() {
-			s.waiting[idOf(id)] = append(s.waiting[idOf(id)], c)
-		} else {
-			s.finish(c, ingest.Unknown, "sent without an id")
-		}
-	case "notifications/cancelled":
-		if c := s.take(member(member(outline, "params"), "requestId")); c != nil {
-			s.finish(c, ingest.Unknown, "cancelled")
-		}
+	s.count++
+	c := &call{method: method, id: id.Raw, actor: ch.actor, request: m, key: ch.key(id), number: s.count, via: ch}
+	if s.began(c); id.Exists() {
+		s.waiting[c.key], ch.open[c] = append(s.waiting[c.key], c), true
+	} else {
+		s.ended(c, unknown("sent without an id"))
 	}
 }
 
-func (s *session) fromServer(m message) {
+// cancels returns the id of the request that a client's message cancels, if there is one.
+func (m message) cancels() (id gjson.Result) {
+	if outline := gjson.Parse(m.outline); member(outline, "method").Str == "notifications/cancelled" {
+		return member(member(outline, "params"), "requestId")
+	}
+	return id
+}
+
+// answer returns the id of the request that a server's message answers, if there is one, and how that ended.
+func (m message) answer() (id gjson.Result, e ending) {
 	outline := gjson.Parse(m.outline)
 	result, failed := member(outline, "result"), member(outline, "error").Type != gjson.Null
-	if !result.Exists() && !failed { // the server's own requests have ids too
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := s.take(member(outline, "id"))
-	if c == nil {
-		return
-	}
-	switch c.response = m; {
+	switch {
+	case !result.Exists() && !failed: // the server's own requests have ids too
+		return id, e
 	case failed || member(result, "isError").Type == gjson.True:
-		s.finish(c, ingest.Failed, "")
+		e.outcome = ingest.Failed
 	case member(result, "resultType").Str == "input_required":
-		s.finish(c, ingest.Unknown, "input required")
+		e = unknown("input required")
 	case member(result, "task").IsObject() && !member(result, "content").Exists():
-		s.finish(c, ingest.Unknown, "continues as a task")
+		e = unknown("continues as a task")
 	default:
-		s.finish(c, ingest.OK, "")
+		e.outcome = ingest.OK
 	}
+	e.response = m
+	return member(outline, "id"), e
 }
 
-// take removes and returns the call that id names, or nil.
-func (s *session) take(id gjson.Result) *call {
-	key := idOf(id)
-	calls := s.waiting[key]
-	if len(calls) == 0 || !id.Exists() {
-		return nil
-	}
-	// Integers too large for a float64 share a key, and differ in spelling.
-	i := max(0, slices.IndexFunc(calls, func(c *call) bool { return c.id == id.Raw }))
-	c := calls[i]
-	if s.waiting[key] = slices.Delete(calls, i, i+1); len(calls) == 1 {
-		delete(s.waiting, key)
-	}
-	return c
-}
+// end ends the call that has this id in the channel's scope.
+func (s *session) end(ch *channel, id gjson.Result, e ending) { s.endOne(ch, id, e, false) }
 
-func (s *session) finish(c *call, outcome ingest.Outcome, ended string) {
-	c.end(outcome, ended)
-	s.finished(c)
-}
+// endOwn does so only if the call was sent on the channel itself.
+func (s *session) endOwn(ch *channel, id gjson.Result, e ending) { s.endOne(ch, id, e, true) }
 
-// end returns the calls that the server never answered.
-func (s *session) end(serverState string) []*call {
+func (s *session) endOne(ch *channel, id gjson.Result, e ending, own bool) {
+	if !id.Exists() {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	calls := slices.Concat(slices.Collect(maps.Values(s.waiting))...)
-	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.seq, b.seq) })
-	for _, c := range calls {
-		c.end(ingest.Unknown, "server exited ("+serverState+")")
+	calls := s.waiting[ch.key(id)]
+	if own {
+		calls = slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return c.via != ch })
 	}
-	clear(s.waiting)
-	return calls
+	if len(calls) > 0 {
+		// Integers too large for a float64 share a key, and differ in spelling.
+		s.finish(calls[max(0, slices.IndexFunc(calls, func(c *call) bool { return c.id == id.Raw }))], e)
+	}
+}
+
+// endChannel ends the calls that were sent on a channel.
+func (s *session) endChannel(ch *channel, e ending) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.finishAll(slices.Collect(maps.Keys(ch.open)), e)
+}
+
+// expire ends the calls that were sent on a channel, unless something else does in time.
+func (s *session) expire(ch *channel, after time.Duration, e ending) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range ch.open {
+		c.expiry = time.AfterFunc(after, func() { s.endChannel(ch, e) })
+	}
+}
+
+// endScope ends the calls of one scope.
+func (s *session) endScope(scope string, e ending) {
+	s.endIf(func(key callKey) bool { return key.scope == scope }, e)
+}
+
+// endAll ends the calls that the server never answered.
+func (s *session) endAll(e ending) { s.endIf(func(callKey) bool { return true }, e) }
+
+func (s *session) endIf(fits func(callKey) bool, e ending) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var all []*call
+	for key, calls := range s.waiting {
+		if fits(key) {
+			all = append(all, calls...)
+		}
+	}
+	s.finishAll(all, e)
+}
+
+// finishAll needs s.mu.
+func (s *session) finishAll(calls []*call, e ending) {
+	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
+	for _, c := range calls {
+		s.finish(c, e)
+	}
+}
+
+// finish needs s.mu.
+func (s *session) finish(c *call, e ending) {
+	delete(c.via.open, c)
+	if s.waiting[c.key] = slices.DeleteFunc(s.waiting[c.key], func(other *call) bool { return other == c }); len(s.waiting[c.key]) == 0 {
+		delete(s.waiting, c.key)
+	}
+	if c.expiry != nil {
+		c.expiry.Stop()
+	}
+	s.ended(c, e)
 }

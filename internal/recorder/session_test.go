@@ -12,23 +12,25 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var varying = regexp.MustCompile(`^\{"ts":"[^"]+","server":"s",|"durationMs":\d+,|,"session":"x","seq":\d+\}\n$`)
+var varying = regexp.MustCompile(`^\{"ts":"[^"]+","recorder":"whole","session":"x","seq":1,"server":"s",|,"durationMs":\d+|\}\n$`)
+
+// wholeLines returns streams that give each call's line as it ends.
+func wholeLines(use func(line)) *streams {
+	ended := func(c *call, e ending) { use(line{}.whole(stamp{session: "x", seq: 1, server: "s"}, c, &e)) }
+	return &streams{calls: newSession(func(*call) {}, ended), channel: newChannel("", "")}
+}
 
 // converse plays turns, which begin with > from the client and < from the
 // server, in chunks of a given size. It returns the lines without their varying parts.
 func converse(chunkSize int, turns ...string) (lines []string) {
-	calls := newSession(func(c *call) {
-		lines = append(lines, varying.ReplaceAllString(string(line{}.call(c, Options{Server: "s"}, "x")), ""))
-	})
+	calls := wholeLines(func(l line) { lines = append(lines, varying.ReplaceAllString(string(l), "")) })
 	sides := map[byte]*splitter{'>': {emit: calls.fromClient}, '<': {emit: calls.fromServer}}
 	for _, turn := range turns {
 		for chunk := range slices.Chunk([]byte(turn[1:]+"\n"), chunkSize) {
 			sides[turn[0]].feed(chunk)
 		}
 	}
-	for _, c := range calls.end("exit status 0") {
-		calls.finished(c)
-	}
+	calls.calls.endAll(unknown("server exited (exit status 0)"))
 	return lines
 }
 
@@ -64,6 +66,11 @@ func TestConversations(t *testing.T) {
 		"the server's own request has the same id": {
 			[]string{">" + request("1", "1"), `<{"id":1,"method":"roots/list"}`, ">" + response("1", "{}")},
 			[]string{`"tool":"t","args":1,"outcome":"unknown","ended":"server exited (exit status 0)","id":1`}},
+		"a resource and a prompt": {
+			[]string{`>{"id":1,"method":"resources/read","params":{"uri":"file:///a"}}`, "<" + response("1", "1"),
+				`>{"id":2,"method":"prompts/get","params":{"name":"p","arguments":{"a":"b"}}}`, `<{"id":2,"error":{}}`},
+			[]string{`"method":"resources/read","uri":"file:///a","result":1,"outcome":"ok","id":1`,
+				`"method":"prompts/get","prompt":"p","args":{"a":"b"},"error":{},"outcome":"error","id":2`}},
 		"other methods": {
 			[]string{`>{"id":1,"method":"tools/list","params":{"method":"tools/call"}}`, "<" + response("1", "{}")}, nil},
 		"ids of two types, out of order, respelled": {
@@ -115,16 +122,13 @@ func FuzzLinesAreJSON(f *testing.F) {
 	f.Add(request("1", `{"a":"\\"}`), response("1", "[1]"))
 	f.Add(request(`"\ud800"`, "\xff"), `{"id":"\ud800","error":tru}`)
 	f.Fuzz(func(t *testing.T, fromClient, fromServer string) {
-		calls := newSession(func(c *call) {
-			text := line{}.call(c, Options{Server: "s"}, "x")
+		calls := wholeLines(func(text line) {
 			if !isJSON(string(text)) || bytes.IndexAny(text, "\r\n") != len(text)-1 {
 				t.Errorf("not one line of JSON: %q", text)
 			}
 		})
 		(&splitter{emit: calls.fromClient}).feed([]byte(fromClient))
 		(&splitter{emit: calls.fromServer}).feed([]byte(fromServer))
-		for _, c := range calls.end("") {
-			calls.finished(c)
-		}
+		calls.calls.endAll(unknown(""))
 	})
 }

@@ -39,6 +39,8 @@ func (m *message) omit() {
 // also stop at the first line of noise, and hold a string of any size in memory.
 type splitter struct {
 	emit func(message)
+	// framed says that the transport marks where a message ends, so line breaks mean nothing.
+	framed bool
 
 	message
 	brief []byte // the outline so far
@@ -52,6 +54,11 @@ type splitter struct {
 	noise       bool // the rest of the line is no message
 }
 
+func (s *splitter) Write(chunk []byte) (int, error) {
+	s.feed(chunk)
+	return len(chunk), nil
+}
+
 func (s *splitter) feed(chunk []byte) {
 	start := 0
 	for i := 0; i < len(chunk); i++ {
@@ -62,7 +69,7 @@ func (s *splitter) feed(chunk []byte) {
 		}
 		b := chunk[i]
 		// Either of these shows that the message in hand was cut short.
-		if b == '{' && !s.midLine || b == '\n' && s.inString {
+		if !s.framed && (b == '{' && !s.midLine || b == '\n' && s.inString) {
 			s.reset()
 		}
 		s.midLine = b != '\n'
@@ -153,4 +160,6 @@ func (s *splitter) finish() {
 	s.reset()
 }
 
-func (s *splitter) reset() { *s = splitter{emit: s.emit, brief: s.brief[:0], midLine: s.midLine} }
+func (s *splitter) reset() {
+	*s = splitter{emit: s.emit, framed: s.framed, brief: s.brief[:0], midLine: s.midLine}
+}

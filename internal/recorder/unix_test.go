@@ -21,6 +21,7 @@ func TestBytesPassUnchanged(t *testing.T) {
 	t.Parallel()
 	input := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(input)
+	copy(input, `{"jsonrpc":"2.0","id":1,"method":"ping"}`) // or the recorder would add a warning
 	recorder := exec.Command("recorder", filepath.Join(t.TempDir(), "log"), "sh", "-c", "cat; printf 'a\\0b' >&2; exit 42")
 	var stderr bytes.Buffer
 	recorder.Stdin, recorder.Stderr = bytes.NewReader(input), &stderr
@@ -109,18 +110,23 @@ func TestStalledLogHoldsUpNoCall(t *testing.T) {
 }
 
 func TestFullQueueShedsContentAndThenCalls(t *testing.T) {
-	l, text := &log{}, make([]byte, 1<<20)
-	for range 130 {
-		l.add(&call{request: message{text: text}})
+	q, text := &queue{}, make([]byte, 1<<20)
+	add := func(text []byte) {
+		c := &call{request: message{text: text}}
+		q.begin(c)
+		q.end(c, ending{})
 	}
-	if len(l.queue) != 130 || l.queue[0].request.text == nil || l.queue[129].request.digest == nil {
-		t.Fatalf("%d large calls queued in %d bytes", len(l.queue), l.queued)
+	for range 130 {
+		add(text)
+	}
+	if len(q.entries) != 130 || q.entries[0].call.request.text == nil || q.entries[129].call.request.digest == nil {
+		t.Fatalf("%d large calls queued in %d bytes", len(q.entries), q.weight)
 	}
 	for range 10000 {
-		l.add(&call{request: message{text: text[:largeMessage]}})
+		add(text[:largeMessage])
 	}
-	if l.queued > maxQueued || l.dropped == 0 || len(l.queue)+int(l.dropped) != 10130 {
-		t.Errorf("%d queued in %d bytes, %d dropped", len(l.queue), l.queued, l.dropped)
+	if q.weight > maxQueued || q.dropped == 0 || len(q.entries)+int(q.dropped) != 10130 {
+		t.Errorf("%d queued in %d bytes, %d dropped", len(q.entries), q.weight, q.dropped)
 	}
 }
 
