@@ -161,7 +161,9 @@ func TestCallThatTheClientGivesUp(t *testing.T) {
 	go func() { ended <- do(ctx, session, "hang") }()
 	eventually(t, "the request's line", func() bool { return len(linesOf(s.log)) == 1 })
 	cancel()
-	<-ended
+	if <-ended == nil {
+		t.Error("the call succeeded")
+	}
 	s.has("[args.text,outcome,ended]", `["hang","unknown","connection closed"]`)
 }
 
