@@ -11,6 +11,9 @@ import (
 const (
 	retryInterval = time.Second // also between warnings, and between syncs
 	closePatience = time.Second // how long a stalled file or a stalled warning may delay the exit
+
+	// writePause lets calls that come in quick succession share a write, and spares each the waking of the writer.
+	writePause = 5 * time.Millisecond
 )
 
 // A log writes a session's calls from a goroutine of its own.
@@ -72,6 +75,9 @@ func (l *log) writeLoop() {
 		}
 		if unfinished && later == nil {
 			later = time.After(retryInterval)
+		}
+		if unfinished && !last {
+			time.Sleep(writePause)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func TestLinesAreInTheOrderOfTheirTimesWithinASecond(t *testing.T) {
 		s.after(899 * time.Millisecond)
 		s.after(time.Millisecond, `[1,"request",1]00.000`, `[2,"whole",2]00.100`)
 		s.answer("1")
-		s.after(0, `[1,"request",1]00.000`, `[2,"whole",2]00.100`, `[3,"response",1]01.000`)
+		s.after(writePause, `[1,"request",1]00.000`, `[2,"whole",2]00.100`, `[3,"response",1]01.000`)
 	})
 }
 
@@ -77,7 +77,7 @@ func TestLostLinesTakeNoNumber(t *testing.T) {
 		s.after(1500 * time.Millisecond)
 		must(s.T, os.Remove(path))
 		s.answer("3")
-		s.after(0, `[2,"dropped"]01.500`, `[3,"whole",3]00.000`)
+		s.after(writePause, `[2,"dropped"]01.500`, `[3,"whole",3]00.000`)
 		if dropped, _ := s.losses(); dropped != 1 {
 			s.Errorf("%d dropped, want 1", dropped)
 		}
