@@ -117,6 +117,9 @@ type Source struct {
 
 	// Cursor is set for a pull from Splunk that was whole.
 	Cursor Cursor `json:"cursor,omitzero"`
+
+	// Recorded says which lines of each recorder the input had.
+	Recorded []ingest.Series `json:"recorded,omitempty"`
 }
 
 // A Position says how far a followed log is in the trail, wherever its file is moved or copied.
