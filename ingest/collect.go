@@ -3,6 +3,7 @@ package ingest
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -24,6 +25,7 @@ type collector struct {
 	joiner   joiner
 	pairer   *pairer
 	previews previews
+	from     Resume
 	lastTime event.Time // of the latest event that had one
 
 	// The latest chunks wait here, so that a short input that fails emits nothing.
@@ -44,7 +46,12 @@ type collector struct {
 }
 
 func newCollector(in Input, emit func(Batch) error, m *mapper) *collector {
-	return &collector{in: in, emit: emit, joiner: joiner{mapper: m, waiting: map[uint64][]item{}}, pairer: newPairer()}
+	c := &collector{in: in, emit: emit, joiner: joiner{mapper: m, waiting: map[uint64][]item{}}, pairer: newPairer()}
+	if in.Tail != nil {
+		c.from, c.lastTime = in.Tail.From, in.Tail.From.Time
+		maps.Copy(c.pairer.servers, in.Tail.From.servers)
+	}
+	return c
 }
 
 func (c *collector) add(next *chunk) error {
@@ -64,6 +71,9 @@ func (c *collector) addJoined(next *chunk) error {
 	c.chunks, c.size, c.batch.File = append(c.chunks, next), c.size+next.size, next.file
 	for i := range next.items {
 		it := &next.items[i]
+		if c.from.Done > 0 && it.First().Offset < c.from.Done {
+			continue
+		}
 		if held, err := c.previews.holds(it); err != nil {
 			return fmt.Errorf("%s: %w", container.Place(c.in.Name, it.Line()), err)
 		} else if held {
@@ -154,8 +164,8 @@ func (c *collector) count(batch Batch) {
 	s.Events = s.Calls + s.Paired + s.Others + s.Skipped
 }
 
-// finish emits what is left. Stored and notes are the splitter's part of the account.
-func (c *collector) finish(stored Source, notes container.Notes, growing bool) (Source, error) {
+// finish emits what is left. Stored and split are the splitter's part of the account.
+func (c *collector) finish(stored Source, split container.Summary, growing bool) (Source, error) {
 	if len(c.joiner.waiting) > 0 {
 		if err := c.addJoined(c.joiner.finish(growing)); err != nil {
 			return Source{}, err
@@ -163,7 +173,7 @@ func (c *collector) finish(stored Source, notes container.Notes, growing bool) (
 	}
 	// A few bad times must not stop a file. But calls that are committed with no
 	// time stay so, and so a log whose times are not understood at all is refused.
-	if t := c.times; t.first != "" && (t.good == 0 || t.zoneless >= t.good) {
+	if t := c.times; t.first != "" && c.from.Done == 0 && (t.good == 0 || t.zoneless >= t.good) {
 		return Source{}, fmt.Errorf("%s: %s", container.Place(c.in.Name, t.firstLine), t.first)
 	}
 	c.block = append(c.block, c.previews.unrepeated()...)
@@ -180,13 +190,14 @@ func (c *collector) finish(stored Source, notes container.Notes, growing bool) (
 	if err := c.flush(); err != nil {
 		return Source{}, err
 	}
-	c.notes.Format = cmp.Or(notes.Format, c.notes.Format, "empty")
-	c.notes.Add(notes)
+	c.notes.Format = cmp.Or(split.Notes.Format, c.notes.Format, "empty")
+	c.notes.Add(split.Notes)
 	c.notes.Close()
 
 	s := c.source
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
 	s.Recorded = c.lines.finish()
+	s.Next = c.next(split, stored.Bytes)
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
 	if !c.recognised && s.Others+s.Skipped > 0 {

@@ -27,18 +27,12 @@ type Input struct {
 	// Content, if set, is given the input as it is read, decompressed and in UTF-8.
 	Content io.Writer
 
+	// Tail, if set, says that Reader gives the rest of a log that is being followed.
+	Tail *Tail
+
 	// Progress, if set, is told how many of the Size bytes have been read. It is
 	// called by the goroutine that called Read.
 	Progress func(bytesRead int64)
-}
-
-// A Resume says where the reading of a log goes on once it has grown. The zero Resume is its start.
-type Resume struct {
-	Offset int64 `json:"offset"` // in its content
-	Line   int64 `json:"line"`
-
-	// Done is where the entries that were read end. It is past Offset while a split line waits for its last piece.
-	Done int64 `json:"done"`
 }
 
 // A Prefix identifies the start of an input's content, once decompressed and in UTF-8.

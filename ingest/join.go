@@ -21,7 +21,8 @@ type joiner struct {
 	mapper  *mapper
 	waiting map[uint64][]item // by key, in the order of the input
 	size    int
-	used    *byte // the text of the latest whole object that turned out to be a last piece
+	left    []container.Mark // the first pieces of the lines that are left for next time
+	used    *byte            // the text of the latest whole object that turned out to be a last piece
 
 	// If the rows come newest first, a line's last piece comes first too. The trend of
 	// their times says whether they do. Until it does, Splunk's are taken to.
@@ -141,6 +142,7 @@ func (j *joiner) finish(growing bool) *chunk {
 				j.open(c, f.Key)
 			default:
 				c.notes.Incomplete.Addf(pieces[0].Line(), "a split line has no last piece yet, and is left for next time")
+				j.left = append(j.left, container.Mark{Offset: pieces[0].First().Offset, Line: pieces[0].Line()})
 				delete(j.waiting, f.Key)
 			}
 		}

@@ -33,7 +33,7 @@ func (r *reading) parquet(c *content, text io.Reader, stored io.ReaderAt) error 
 	if err != nil {
 		return err
 	}
-	r.notes.Format, r.source.Read = "Parquet", Prefix{Bytes: size, SHA256: Hash(digest.Sum(nil))}
+	r.summary.Notes.Format, r.source.Read = "Parquet", Prefix{Bytes: size, SHA256: Hash(digest.Sum(nil))}
 	err = r.parquetFile(stored, size, c.stored.bytes)
 	if errors.Is(err, safeparquet.ErrTooLarge) {
 		return fmt.Errorf("this Parquet file is damaged, or has a row group past the limit of %d MiB or %d rows", parquetLimits.GroupBytes>>20, parquetLimits.GroupRows)
@@ -121,7 +121,7 @@ func (r *reading) parquetHeader(file *safeparquet.File) (header parquetHeader, e
 		return header, fmt.Errorf("it has format version %d; use a newer trailctl", header.Version)
 	}
 	for _, reason := range header.Incomplete[:min(len(header.Incomplete), 20)] {
-		r.notes.Incomplete.Addf(0, "it was made from an input that was not whole: %s", clip(reason))
+		r.summary.Notes.Incomplete.Addf(0, "it was made from an input that was not whole: %s", clip(reason))
 	}
 	if r.rules, err = r.opts.Over(header.Options).compileFor(r.in); err != nil {
 		return header, err

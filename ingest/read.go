@@ -57,7 +57,7 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 	defer cancel()
 	workers := runtime.GOMAXPROCS(0)
 	r := &reading{
-		ctx: ctx, in: in, opts: opts, rules: rules, seed: maphash.MakeSeed(),
+		ctx: ctx, in: in, opts: opts, rules: rules, seed: streamSeed,
 		todo: make(chan *job, 2*workers), ordered: make(chan *job, 2*workers),
 		room: semaphore.NewWeighted(maxInFlight),
 	}
@@ -80,8 +80,11 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 	if r.err != nil {
 		return Source{}, r.err
 	}
-	return c.finish(r.source, r.notes, r.growing)
+	return c.finish(r.source, r.summary, r.growing)
 }
+
+// streamSeed is shared, so that what is known of a followed log's streams holds for its next lines.
+var streamSeed = maphash.MakeSeed()
 
 // maxInFlight bounds the bytes that have been split off and not yet emitted.
 const maxInFlight = 32 << 20
@@ -99,9 +102,9 @@ type reading struct {
 	room          *semaphore.Weighted
 
 	// The splitter sets these before it closes ordered.
-	source Source
-	notes  container.Notes
-	err    error
+	source  Source
+	summary container.Summary
+	err     error
 
 	growing bool
 }
@@ -167,20 +170,24 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	file := atRest(stored)
 	recent := changedLately(stored)
 	meter := newMeter(r.ctx, stored)
-	content, err := openContent(meter)
-	if err != nil {
-		return 0, err
+	content := plainContent(meter)
+	if r.in.Tail == nil {
+		if err := content.decode(); err != nil {
+			return 0, err
+		}
 	}
 	defer content.close()
 	var text io.Reader = content
 	if r.in.Content != nil {
 		text = io.TeeReader(content, r.in.Content)
 	}
-	if content.startsWith("PAR1") {
+	stream := r.in.Tail.stream(text)
+	if content.startsWith("PAR1") && stream.From.Offset == 0 {
 		return 0, r.parquet(content, text, file)
 	}
-	r.growing = recent && !slices.Contains(content.encoding, "gzip") && !slices.Contains(content.encoding, "zstd")
-	summary, err := container.SplitStream(text, r.growing, r.rules.shapes.IsField, func(pieces []container.Piece) error {
+	r.growing = stream.Growing || recent && !slices.Contains(content.encoding, "gzip") && !slices.Contains(content.encoding, "zstd")
+	stream.Growing = r.growing
+	summary, err := container.SplitStream(stream, r.rules.shapes.IsField, func(pieces []container.Piece) error {
 		size := 0
 		for _, p := range pieces {
 			size += len(p.Text)
@@ -190,7 +197,7 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	if err != nil {
 		return summary.Line, err
 	}
-	r.notes, r.source.Read = summary.Notes, Prefix{Bytes: summary.Whole, SHA256: summary.SHA256}
+	r.summary, r.source.Read = summary, Prefix{Bytes: summary.Whole, SHA256: summary.SHA256}
 	return 0, r.account(content)
 }
 
@@ -200,7 +207,7 @@ func (r *reading) account(c *content) error {
 		return err
 	}
 	if c.damage != nil {
-		r.notes.Incomplete.Addf(0, "the %s data is cut off or damaged at its end (%v); copy or export it again", c.encoding[0], c.damage)
+		r.summary.Notes.Incomplete.Addf(0, "the %s data is cut off or damaged at its end (%v); copy or export it again", c.encoding[0], c.damage)
 	}
 	r.source.Bytes, r.source.SHA256 = c.stored.bytes, Hash(c.stored.digest.Sum(nil))
 	for _, encoding := range slices.Backward(c.encoding) {
@@ -209,6 +216,9 @@ func (r *reading) account(c *content) error {
 	return nil
 }
 
+// MayGrow reports whether a file that was modified at some time may be in the middle of a line.
+func MayGrow(modified time.Time) bool { return time.Since(modified) < 5*time.Minute }
+
 // changedLately reports whether r is a file that its writer may still be adding to.
 func changedLately(r io.Reader) bool {
 	file, ok := r.(*os.File)
@@ -216,7 +226,7 @@ func changedLately(r io.Reader) bool {
 		return false
 	}
 	info, err := file.Stat()
-	return err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) < 5*time.Minute
+	return err == nil && info.Mode().IsRegular() && MayGrow(info.ModTime())
 }
 
 // atRest returns what is left of r to be read at any offset, or nil unless r is a regular file.

@@ -38,6 +38,9 @@ type Source struct {
 	// Read reaches to the end of the last whole entry.
 	Read Prefix `json:"read"`
 
+	// Next is from where a Tail goes on.
+	Next Resume `json:"-"`
+
 	// Incomplete says why the input is not whole. Here and below, each sentence starts with Name.
 	Incomplete []string `json:"incomplete,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`

@@ -49,7 +49,8 @@ type content struct {
 	*bufio.Reader
 	stored   *meter
 	encoding []string // such as gzip and UTF-16
-	damage   error    // why the compressed stream ended early
+	macLines bool
+	damage   error // why the compressed stream ended early
 	close    func()
 }
 
@@ -62,19 +63,22 @@ func (c *content) wrap(encoding string, r io.Reader) {
 	c.Reader, c.encoding = bufio.NewReader(r), append(c.encoding, encoding)
 }
 
-func openContent(stored *meter) (*content, error) {
-	c := &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
+func plainContent(stored *meter) *content {
+	return &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
+}
+
+func (c *content) decode() error {
 	switch {
 	case c.startsWith("\x1f\x8b"):
 		r, err := gzip.NewReader(c.Reader)
 		if err != nil {
-			return nil, fmt.Errorf("its gzip header is damaged: %w", err)
+			return fmt.Errorf("its gzip header is damaged: %w", err)
 		}
 		c.wrap("gzip", &inflater{r: r, content: c})
 	case c.startsWith("\x28\xb5\x2f\xfd") || c.startsWith("\x50\x2a\x4d\x18"):
 		r, err := zstd.NewReader(c.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindow))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		c.close = r.Close
 		c.wrap("zstd", &inflater{r: r, content: c})
@@ -83,9 +87,9 @@ func openContent(stored *meter) (*content, error) {
 		c.wrap("UTF-16", unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(c.Reader))
 	}
 	if start, _ := c.Peek(4096); bytes.Contains(bytes.TrimRight(start, "\r"), []byte("\r")) && !bytes.Contains(start, []byte("\n")) && bytes.IndexByte(start, 0) < 0 {
-		c.Reader = bufio.NewReader(macLines{c.Reader})
+		c.Reader, c.macLines = bufio.NewReader(macLines{c.Reader}), true
 	}
-	return c, nil
+	return nil
 }
 
 // macLines reads text whose lines end with CR alone, as Excel for Mac can save it.

@@ -137,9 +137,14 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 
 // Validate finds the faults in o that show without a vault.
 func (o Options) Validate() error {
-	switch {
-	case len(o.Inputs) == 0 && o.Splunk == nil:
+	if len(o.Inputs) == 0 && o.Splunk == nil {
 		return errors.New("name at least one log file, - for standard input, or --splunk")
+	}
+	return o.validateSettings()
+}
+
+func (o Options) validateSettings() error {
+	switch {
 	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockEntries:
 		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockEntries)
 	case o.ChainID < 0:

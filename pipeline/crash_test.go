@@ -179,3 +179,49 @@ func (s *site) opensAllThatIsRegistered() {
 		}
 	}
 }
+
+// eachFault runs try with each file operation failing in turn, until try says that it had no such operation.
+func eachFault(t *testing.T, try func(t *testing.T, d *failingDisk, ctx context.Context)) {
+	for _, f := range []fault{faults[0], faults[1], faults[4]} {
+		stride := 1
+		if testing.Short() {
+			stride = 11
+		}
+		for at, struck := 1, true; struck && !t.Failed(); at += stride {
+			t.Run(fmt.Sprint(f.name, " at ", at), func(t *testing.T) {
+				ctx, kill := context.WithCancel(context.Background())
+				defer kill()
+				d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}}
+				try(t, d, ctx)
+				struck = d.count >= at
+			})
+		}
+	}
+}
+
+func (d *failingDisk) during(work func()) {
+	disk.Before = d.before
+	defer func() { disk.Before = nil }()
+	work()
+	d.reboot()
+}
+
+func TestEveryFileOperationOfAFollowCanFail(t *testing.T) {
+	eachFault(t, func(t *testing.T, d *failingDisk, ctx context.Context) {
+		f, call := newFollowed(t), logForms[1].call // with no times, so that only positions keep calls apart
+		f.append(f.log, call(0))
+		f.tick()
+		f.append(f.log, call(1))
+		d.during(func() { _, _ = f.follower.Tick(ctx), f.follower.KeepHouse(ctx) })
+		if d.kills {
+			f.stop()
+		}
+		f.append(f.log, call(2))
+		f.tick()
+		f.check(f.follower.KeepHouse(context.Background()))
+		if h := f.follower.Health(); f.calls() != 3 || !h.IsDone() {
+			t.Fatalf("%d calls, %+v, %q", f.calls(), h, f.said)
+		}
+		f.opensAllThatIsRegistered()
+	})
+}

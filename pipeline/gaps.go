@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -95,4 +96,21 @@ func (g gaps) describe(session string) string {
 	return fmt.Sprintf("a gap in the recorder's log of %q: no input has had %s of session %s (seq %s); "+
 		"backfill any rotated file or export that was left out, and if there is none, the log was cut before it was protected",
 		g.server, english.Plural(int(lines), "line", ""), session, strings.Join(numbers, ", "))
+}
+
+// latestSeries merges the lines that sources had of each session, and keeps the sessions that began
+// last. A session that is dropped is older than all that stay, so its next lines show no gap.
+func latestSeries(sources []trail.Source) []ingest.Series {
+	const kept = 2000
+	sessions := map[string]ingest.Series{}
+	for _, source := range sources {
+		for _, s := range source.Recorded {
+			s.Seen = slices.Concat(sessions[s.Session].Seen, s.Seen).Merged()
+			sessions[s.Session] = s
+		}
+	}
+	all := slices.SortedFunc(maps.Values(sessions), func(a, b ingest.Series) int {
+		return cmp.Or(cmp.Compare(a.Began().Millis, b.Began().Millis), cmp.Compare(a.Session, b.Session))
+	})
+	return all[max(0, len(all)-kept):]
 }

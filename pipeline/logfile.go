@@ -9,6 +9,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/event"
+	"trailctl/internal/tail"
 	"trailctl/internal/trail"
 )
 
@@ -39,10 +40,10 @@ func newLogFile(in ingest.Input, earlier []trail.Source) *logFile {
 	switch {
 	case in.Reader != nil:
 	case in.Name == "-":
-		f.Inode = inodeOf("/dev/stdin")
+		f.Inode = tail.InodeOf("/dev/stdin")
 	default:
 		f.Path, _ = filepath.Abs(in.Name) // without it the inode must do
-		f.Inode = inodeOf(in.Name)
+		f.Inode = tail.InodeOf(in.Name)
 	}
 	f.Name = in.Name
 	f.prefixes = slices.DeleteFunc(slices.Clone(earlier), func(s trail.Source) bool { return s.ReadBytes == 0 })
@@ -59,7 +60,7 @@ func (f *logFile) Write(content []byte) (int, error) {
 			if earlier := f.prefixes[0]; event.Hash(f.digest.Sum(nil)) != earlier.ReadSHA256 {
 				continue
 			} else if f.isSameFile(earlier) {
-				f.grown = f.read
+				f.grown = max(f.grown, earlier.Stored())
 			} else {
 				f.alike = earlier
 			}
@@ -69,7 +70,7 @@ func (f *logFile) Write(content []byte) (int, error) {
 }
 
 func (f *logFile) isSameFile(earlier trail.Source) bool {
-	if len(earlier.Logs) == 0 { // format 1 kept only the name
+	if len(earlier.Logs) == 0 && earlier.Followed == nil { // format 1 kept only the name
 		return filepath.Base(earlier.Name) == filepath.Base(f.Name)
 	}
 	return f.Path != "" && f.Path == earlier.Path || f.Inode != "" && f.Inode == earlier.Inode

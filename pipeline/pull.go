@@ -20,13 +20,13 @@ type Pull struct {
 
 // pull reads what Splunk has indexed since the last whole pull. The new cursor
 // goes into the run's manifest, so it is stored with the events or not at all.
-func (r *reader) pull(ctx context.Context, search *splunk.Search, progress func(bytes int64)) error {
+func (r *reader) pull(ctx context.Context, search *splunk.Search, pace splunk.Pace, progress func(bytes int64)) error {
 	id := event.Hash(search.ID())
 	cursors, err := cursorsOf(r.vault.Vault, id)
 	if err != nil {
 		return err
 	}
-	next, err := search.Next(ctx, cursors)
+	next, err := search.Next(ctx, cursors, pace)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
@@ -62,7 +63,7 @@ func (r *reader) readAll(ctx context.Context, opts *Options) (err error) {
 		r.account(source, file)
 	}
 	if r.recalled = false; opts.Splunk != nil {
-		return r.pull(ctx, opts.Splunk, opts.Pulled)
+		return r.pull(ctx, opts.Splunk, splunk.Nightly, opts.Pulled)
 	}
 	return nil
 }
@@ -77,7 +78,9 @@ func earlierSources(v *vault.Vault) (sources []trail.Source, err error) {
 		return t.Prefixes || followed > 0 && t.Last > followed && t.First <= followed+runsPerSnapshot
 	})
 	for _, run := range v.Runs() {
-		sources = append(sources, run.Manifest.Sources...)
+		if sources = append(sources, run.Manifest.Sources...); run.Number == followed {
+			sources = append(sources, trail.Source{Recorded: run.Manifest.Recorded})
+		}
 	}
 	return sources, err
 }
@@ -88,7 +91,7 @@ const runsPerSnapshot = 256
 func (r *reader) finish() error {
 	r.result.Doubts = append(r.result.Doubts, recorderGaps(r.sources, r.earlier[:len(r.earlier)-len(r.sources)])...)
 	if r.result.Dropped > 0 {
-		r.result.Reasons = append(r.result.Reasons,
+		r.result.Doubts = append(r.result.Doubts,
 			fmt.Sprintf("a recorder could not log %d calls, and nothing protects those; check its disk", r.result.Dropped))
 	}
 	return r.batcher.flush()

@@ -70,7 +70,7 @@ type cover struct{ lacked map[match.ID]*likeness }
 // Covering the same time is not enough: so does another host's log, a filtered
 // export, and an export by index time that has one late event.
 type likeness struct {
-	named  bool       // the log names that host and source, or is the same file
+	named  bool       // the log names that host and source, or is the same file, and is not the next of a followed one
 	had    int        // calls that it has unchanged
 	shared event.Span // their times
 	lacked int
@@ -134,7 +134,7 @@ func (r *reader) coverOf(l *compare.Log) cover {
 				k = new(likeness)
 				likenesses[served{row.Stream, row.Server}] = k
 			}
-			k.named = k.named || named && (row.Stream != event.Stream{} || sameFile)
+			k.named = k.named || named && !x.Following && (row.Stream != event.Stream{} || sameFile)
 			lacked := slices.IndexFunc(row.Events[:], func(id match.ID) bool { return id != match.None && !l.Has(id) && span.Holds(x.Time(id)) })
 			if l.Has(row.First()) && !row.Untimed {
 				k.times.Add(x.Time(row.First()))

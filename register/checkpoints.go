@@ -178,8 +178,9 @@ func (j *job) sendCheckpoints(ctx context.Context) error {
 	for err == nil && j.confirmed < j.last {
 		if err = j.sendCheckpoint(ctx, j.confirmed+1); err == nil {
 			j.confirmed++
-			j.result.Checkpoints++
-			j.result.Times = append(j.result.Times, trail.Registration{Checkpoint: j.confirmed, At: j.registeredAt[j.confirmed].UTC()})
+			if j.result.Checkpoints++; j.tell != nil {
+				j.tell(trail.Registration{Checkpoint: j.confirmed, At: j.registeredAt[j.confirmed].UTC()})
+			}
 		}
 	}
 	latest, markErr := j.mark()

@@ -71,8 +71,6 @@ type Result struct {
 
 	// Registered is the number of the last checkpoint that the registry is known to hold.
 	Registered int `json:"-"`
-	// Times says when those that this Run sent were registered.
-	Times []trail.Registration `json:"-"`
 
 	PendingCheckpoints int   `json:"pending_checkpoints"`
 	PendingCalls       int64 `json:"pending_calls"`
@@ -100,6 +98,7 @@ type job struct {
 	last     int // the vault's last run, when it was read
 	registry registry.Registry
 	yield    <-chan struct{}
+	tell     func(trail.Registration)
 
 	confirmed    int               // the runs, from the first, whose checkpoints the registry holds
 	lostFrom     int               // the first run that the registry once confirmed and now lacks, or 0
@@ -117,6 +116,9 @@ type Uploader struct {
 
 	// Yield, if set, ends the sending of documents when it is closed, to make way for a new checkpoint.
 	Yield <-chan struct{}
+
+	// Confirmed, if set, is told of each checkpoint that was sent and read back.
+	Confirmed func(trail.Registration)
 }
 
 // Open opens the vault's registry for writing.
@@ -131,7 +133,7 @@ func (u Uploader) newJob() *job {
 	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
 	o.timeout, o.patience = cmp.Or(o.timeout, 10*time.Second), cmp.Or(o.patience, 15*time.Second)
 	return &job{
-		Options: o, vault: v, registry: u.Registry, yield: u.Yield, registeredAt: map[int]time.Time{},
+		Options: o, vault: v, registry: u.Registry, yield: u.Yield, tell: u.Confirmed, registeredAt: map[int]time.Time{},
 		result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())},
 	}
 }
@@ -274,7 +276,10 @@ func (j *job) send(ctx context.Context) (err error) {
 			}
 		}()
 	}
-	return j.sendCalls(forCalls)
+	if err = j.sendCalls(forCalls); errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		return nil // it made way
+	}
+	return err
 }
 
 // checkpointTime leaves a very short MaxTime room for the requests that one checkpoint takes.

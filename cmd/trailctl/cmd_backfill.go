@@ -21,12 +21,14 @@ func backfillCommand() *cli.Command {
 		ArgsUsage: "[FILE...]",
 		Description: `Adds one run, with the events that the vault does not have yet, so exports may
 overlap. A FILE can be a folder, or - for standard input. The API key is read
-from LEMMA_API_KEY. On a vault that exists, --holder rotates the key. With
---splunk it takes what Splunk has indexed since the last whole pull of that search.
+from LEMMA_API_KEY. With --splunk it takes what Splunk has indexed since the last
+whole pull of that search. With --follow it stays running, and adds a run whenever
+the logs have grown; a FILE can then be a quoted glob.
 
 Example:
   trailctl backfill --vault vault --init export.json
   trailctl backfill --vault vault --splunk https://splunk.example.com:8089 --search index=mcp
+  trailctl backfill --vault vault --follow --listen 127.0.0.1:9464 /var/log/mcp
 
 Exit codes: 0 all stored and registered; 1 the vault is damaged, rolled back or
 forked, or a log has a registered call with other content; 2 could not run;
@@ -38,7 +40,7 @@ forked, or a log has a registered call with other content; 2 could not run;
 			&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
 			&cli.IntFlag{Name: "calls-per-key", Value: 1024, Usage: "draw an ephemeral key for every `N` calls"},
 			jsonFlag(),
-		}, initFlags(), uploadFlags(), readingFlags(), splunkFlags()),
+		}, followFlags(), initFlags(), uploadFlags(), readingFlags(), splunkFlags()),
 		Action: runBackfill,
 	}
 }
@@ -61,6 +63,14 @@ func runBackfill(c *cli.Context) error {
 		},
 		Upload: uploadOptions(c, bar),
 		Splunk: p.splunk(), Pulled: bar.pulling,
+	}
+	if c.Bool("follow") {
+		return runFollow(p, opts, making)
+	}
+	for _, flag := range []string{"every", "listen"} {
+		if c.IsSet(flag) {
+			p.fail(fmt.Errorf("--%s goes with --follow; add that, or drop it", flag))
+		}
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
 	if p.err != nil {
@@ -126,21 +136,26 @@ func sayStored(r pipeline.Result) {
 		sayPulled(*r.Pull)
 	}
 	sayf("Read %s: %s new, %s already in the trail. Added %s.%s", countOf(r.Read, "call"), humanize.Comma(r.Added), humanize.Comma(r.Known),
-		countOf(r.Others, "other event"), ifAny(r.Skipped, " Your shapes skipped %s, which nothing protects."))
+		countOf(r.Others, "other event"),
+		ifAny(r.Skipped, " Your shapes skipped %s, which nothing protects.")+ifAny(r.Pruned, " Left out %s whose time is pruned."))
 	for _, doubt := range r.Doubts {
 		sayf("warning: %s", doubt)
 	}
-	for _, c := range r.Changed {
-		sayf("changed: %s: line %d: checkpoint %d registered this call with other content", c.Source, c.Line, c.Checkpoint)
-	}
-	if r.SecondVersions > 0 {
-		sayf("Tampering found: stored %s of registered calls. Run trailctl reconcile to see what changed.", countOf(r.SecondVersions, "second version"))
-	}
+	sayChanged(r)
 	if r.Untimed > 0 {
 		sayf("Of the new calls, %s have no time. Backfill only this file, as it grows: any other copy of them would count anew.", humanize.Comma(r.Untimed))
 	}
 	sayf("Stored run %d of trail %s.", r.Checkpoint, r.Trail)
 	if r.Signer != "" {
 		sayf("Its checkpoint is signed by %s.", r.Signer)
+	}
+}
+
+func sayChanged(r pipeline.Result) {
+	for _, c := range r.Changed {
+		sayf("changed: %s: line %d: checkpoint %d registered this call with other content", c.Source, c.Line, c.Checkpoint)
+	}
+	if r.SecondVersions > 0 {
+		sayf("Tampering found: stored %s of registered calls. Run trailctl reconcile to see what changed.", countOf(r.SecondVersions, "second version"))
 	}
 }

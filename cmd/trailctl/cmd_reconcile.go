@@ -28,6 +28,7 @@ could be vouched for.`,
 		Flags: slices.Concat([]cli.Flag{vaultFlag()}, trustFlags(), scopeFlags(), []cli.Flag{
 			switchFlag("calls-only", "leave out the events that are no part of a call, as for a filtered export"),
 			keyFlag("shows hashes, and what changed inside events"),
+			cacheFlag(),
 			switchFlag("each", "also look up every call's own document"),
 		}, evidenceFlags(), readingFlags(), splunkFlags()),
 		Action: runReconcile,

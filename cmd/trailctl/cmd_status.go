@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,6 +30,7 @@ silent, or a checkpoint unregistered, for over --max-age, or a run opens with no
 		Flags: []cli.Flag{
 			vaultFlag(),
 			&cli.StringFlag{Name: "max-age", Usage: "demand a call from every server within this `DURATION`, such as 36h or 7d"},
+			listFlag("server", "with --max-age, watch only the server `NAME`, which must have a call"),
 			keyFlag("must, with the others given, open every run"),
 			jsonFlag(),
 		},
@@ -38,7 +40,10 @@ silent, or a checkpoint unregistered, for over --max-age, or a run opens with no
 
 func runStatus(c *cli.Context) error {
 	p := &parser{Context: c}
-	opts := pipeline.StatusOptions{Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Keys: p.keys()}
+	opts := pipeline.StatusOptions{Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Servers: c.StringSlice("server"), Keys: p.keys()}
+	if opts.Servers != nil && opts.MaxAge == 0 {
+		p.fail(errors.New("--server says whom --max-age watches; add that"))
+	}
 	if p.noArguments(); p.err != nil {
 		return p.err
 	}
@@ -71,13 +76,21 @@ func printState(out io.Writer, s pipeline.State) error {
 		s.Registry += " (a local file: a rehearsal, not independent evidence)"
 	}
 	line("registry", s.Registry)
-	line("holder", s.Holder)
+	for _, holder := range s.Holders {
+		line("holder", holder)
+	}
 	line("calls", humanize.Comma(s.Calls))
 	line("other events", humanize.Comma(s.Others))
 	if s.Versions > 0 {
 		line("second versions", humanize.Comma(s.Versions)+" (registered calls that a later log had with other content)")
 	}
 	line("checkpoints", fmt.Sprint(s.Checkpoints))
+	if s.Orders > 0 {
+		line("orders", fmt.Sprint(s.Orders))
+	}
+	if s.Pruned > 0 {
+		line("pruned", fmt.Sprintf("up to checkpoint %d, whose entries are not counted", s.Pruned))
+	}
 	line("last run", timeOrDash(s.LastRun))
 	line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))
 	line("rejected", humanize.Comma(s.Rejected))

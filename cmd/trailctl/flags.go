@@ -135,6 +135,7 @@ func (p *parser) trust() reconcile.Trust {
 	return reconcile.Trust{
 		Registry: p.text("registry"), Trail: p.text("trail"), Before: p.time("trust-before"),
 		Signers: parseEach(p, "signer", seal.ParseAddress), MaxLag: parse(p, "max-lag", parseDuration), Rate: p.Float64("rate"),
+		Cache: p.text("cache"),
 	}
 }
 
@@ -156,4 +157,8 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a length of time; write it like 90m, 36h or 7d", text)
 	}
 	return d, nil
+}
+
+func cacheFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cache", Usage: "keep in `FILE`, off the vault's host, what the registry confirmed, and ask only for what is new", TakesFile: true}
 }

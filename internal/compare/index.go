@@ -30,6 +30,12 @@ type Index struct {
 	// Damaged is told of a run or a block that a log called for and that cannot be read. Its error ends the reading.
 	Damaged func(error) error
 
+	// Following says that the logs are being followed, and that a follow has read them up to here.
+	Following bool
+
+	continued *Log                  // the log being read, if it goes on from entries that the trail has
+	adopted   map[string][]match.ID // by the log's name, when Following
+
 	vault   *vault.Vault
 	byPlace map[place]*Block
 	labels  labels
@@ -62,7 +68,8 @@ type Link struct {
 // NewIndex returns an Index with no block yet, that can open those of a vault.
 func NewIndex(v *vault.Vault) *Index {
 	return &Index{
-		Index: match.NewIndex(), byPlace: map[place]*Block{}, vault: v, unread: unread{stretches: stretchesOf(v, v.Parts()), from: 1, untimed: true}, cuts: newCuts(),
+		Index: match.NewIndex(), byPlace: map[place]*Block{}, adopted: map[string][]match.ID{},
+		vault: v, unread: unread{stretches: stretchesOf(v, v.Parts()), untimed: true}, cuts: newCuts(),
 		Damaged:    func(err error) error { return err },
 		hasFormat1: slices.ContainsFunc(v.Runs(), func(r *vault.Run) bool { return r.Checkpoint.Statement.IsFormat1() }),
 	}
@@ -81,6 +88,9 @@ func (x *Index) AddBlock(b *vault.Block, entries []trail.Entry, expected func(ro
 	}
 	block.End = x.Len()
 	x.Blocks, x.byPlace[placeOf(b)] = append(x.Blocks, block), block
+	if x.continued != nil {
+		x.continued.keepOwn(block)
+	}
 	return block, nil
 }
 
@@ -89,7 +99,9 @@ func placeOf(b *vault.Block) place { return place{b.Run().Number, b.Segment.Kind
 // Adopt adds an entry that a log is adding to a run, so that later logs can match it.
 func (x *Index) Adopt(l *Log, e *trail.Entry, run int) {
 	for id := x.addEntry(e, run, func(int) bool { return false }); id < x.Len(); id++ {
-		l.Keep(id)
+		if l.Keep(id); x.Following {
+			x.adopted[l.Name] = append(x.adopted[l.Name], id)
+		}
 	}
 }
 

@@ -23,13 +23,14 @@ type labels struct {
 }
 
 type packedLabel struct {
-	server, method, host, source  uint32
-	untimed, responseOnly, erased bool
+	server, method, host, source, file uint32
+	untimed, responseOnly, erased      bool
 }
 
 func (l *labels) add(e *trail.Entry) uint32 {
 	return l.packed.number(packedLabel{
-		l.name(e.Record.Server), l.name(e.Method), l.name(e.Stream.Host), l.name(e.Stream.Source), !e.Record.Time.Valid, !e.Request.Exists(), e.Erased,
+		l.name(e.Record.Server), l.name(e.Method), l.name(e.Stream.Host), l.name(e.Stream.Source), l.name(e.File),
+		!e.Record.Time.Valid, !e.Request.Exists(), e.Erased,
 	})
 }
 

@@ -91,7 +91,9 @@ func (x *Index) Read(ctx context.Context, in ingest.Input, r Reading) (ingest.So
 		}
 		if log == nil {
 			log, file = x.newLog(in.Name, &r), batch.File
-			log.OneOfSeveral = file != ""
+			if log.OneOfSeveral = file != ""; in.Tail != nil && in.Tail.From.Done > 0 {
+				log.goOn()
+			}
 		}
 		return cmp.Or(log.offer(batch.Calls, &r), log.offer(batch.Others, &r))
 	})
@@ -112,7 +114,34 @@ func (x *Index) newLog(name string, r *Reading) *Log {
 	}
 }
 
+// goOn keeps the lines that a followed log has gained from being taken for its earlier ones. Two identical lines are two events.
+func (l *Log) goOn() {
+	x := l.index
+	x.continued = l
+	for _, b := range x.Blocks {
+		l.keepOwn(b)
+	}
+	for _, id := range x.adopted[l.Name] {
+		l.Keep(id)
+	}
+}
+
+func (l *Log) keepOwn(b *Block) {
+	if !b.Run().Manifest.Followed {
+		return
+	}
+	x, name := l.index, l.index.labels.name(l.Name)
+	for row := range x.Rows(b) {
+		for _, id := range row.Events {
+			if id != match.None && x.labels.packed.all[b.labels[row.Number]].file == name {
+				l.Keep(id)
+			}
+		}
+	}
+}
+
 func (l *Log) close() {
+	l.index.continued = nil
 	l.Close()
 	l.waiting.Close()
 	l.cuts, l.buffer = nil, nil

@@ -14,18 +14,19 @@ import (
 // unread is the part of the vault that no event has called for yet.
 type unread struct {
 	stretches []stretch
-	from, to  int64 // no stretch touches the times from here to there
-	untimed   bool  // some stretch may have events with no time
-	begun     int   // how many are read ahead
+	clear     [len(margins)]struct{ from, to int64 } // for each margin, the times that call for no stretch
+	untimed   bool                                   // some stretch may have events with no time
+	begun     int                                    // how many are read ahead
 }
 
 // A stretch is some runs, a segment or a block. Opening one gives the next smaller.
 type stretch struct {
 	*trail.Extent
-	runs    *vault.Part
-	segment *vault.Segment
-	block   *vault.Block
-	ahead   chan blockRead // if its reading has begun
+	followed bool // all of it came from followed files
+	runs     *vault.Part
+	segment  *vault.Segment
+	block    *vault.Block
+	ahead    chan blockRead // if its reading has begun
 }
 
 type blockRead struct {
@@ -50,21 +51,25 @@ func (x *Index) readAhead(s *stretch) bool {
 	return true
 }
 
-// reach returns the times that the stretch's events can have in another log.
-func (s stretch) reach() event.Span {
-	if s.Zoneless {
-		return s.Span.Widened(match.ZoneSpread)
+// reach returns the times that call for a stretch, of an event whose time is right within a margin.
+// What one follow reads of two copies comes at about the same time, and there is much of it, so that is not looked for further.
+func (x *Index) reach(s stretch, margin time.Duration) event.Span {
+	switch {
+	case x.Following && s.followed:
+		return s.Span.Widened(min(margin, match.ShipperSkew))
+	case s.Zoneless:
+		return s.Span.Widened(margin + match.ZoneSpread)
 	}
-	return s.Span
+	return s.Span.Widened(margin)
 }
 
 func stretchesOf(v *vault.Vault, parts []*vault.Part) (all []stretch) {
 	for _, p := range parts {
 		if p.Run == nil && p.Last > v.Pruned {
-			all = append(all, stretch{Extent: p.Extent(), runs: p})
+			all = append(all, stretch{Extent: p.Extent(), followed: !p.Backfilled, runs: p})
 		} else if p.Run != nil {
 			for _, segment := range p.Run.Segments() {
-				all = append(all, stretch{Extent: &segment.Extent, segment: segment})
+				all = append(all, stretch{Extent: &segment.Extent, followed: !p.Backfilled, segment: segment})
 			}
 		}
 	}
@@ -74,8 +79,9 @@ func stretchesOf(v *vault.Vault, parts []*vault.Part) (all []stretch) {
 // IsEmpty reports whether there is nothing, added or yet to be opened, that an event could match.
 func (x *Index) IsEmpty() bool { return x.Len() == 0 && len(x.unread.stretches) == 0 }
 
-// transportSkew is how far apart two transports' times for one event are looked for.
-const transportSkew = time.Minute
+// margins say how far from an event's time it is looked for: if the time is its own, if it is
+// a transport's, and if that has no zone.
+var margins = [...]time.Duration{0, time.Minute, match.ZoneSpread}
 
 // openFor adds the blocks in which an event can be, by any reading of it.
 func (x *Index) openFor(e *event.Event) error {
@@ -90,32 +96,34 @@ func (x *Index) openFor(e *event.Event) error {
 	}
 	if err == nil && untimed && x.unread.untimed && e.Dated() { // an earlier reading may have missed its time
 		x.unread.untimed = false
-		return x.open(func(s stretch) bool { return s.Untimed })
+		return x.open(func(s stretch) bool { return s.Untimed && (!x.Following || !s.followed) })
 	}
 	return err
 }
 
 func (x *Index) openAround(e *event.Event, t event.Time, origin event.Origin) error {
-	u, span := &x.unread, event.Span{From: t, To: t}
+	kind := 0
 	if origin == event.FromContainer && e.Context.Zoneless() {
-		span = span.Widened(match.ZoneSpread)
+		kind = 2
 	} else if origin == event.FromContainer {
-		span = span.Widened(transportSkew)
+		kind = 1
 	}
-	if span.IsZero() || len(u.stretches) == 0 || u.from <= span.From.Millis && span.To.Millis <= u.to {
+	u, margin := &x.unread, margins[kind]
+	free := &u.clear[kind]
+	if !t.Valid || len(u.stretches) == 0 || free.from < t.Millis && t.Millis < free.to {
 		return nil
 	}
-	if err := x.open(func(s stretch) bool { return s.reach().Overlaps(span) }); err != nil {
+	if err := x.open(func(s stretch) bool { return x.reach(s, margin).Holds(t) }); err != nil {
 		return err
 	}
-	u.from, u.to = math.MinInt64, math.MaxInt64
+	free.from, free.to = math.MinInt64, math.MaxInt64
 	for _, s := range u.stretches {
-		if reach := s.reach(); reach.IsZero() {
+		if reach := x.reach(s, margin); reach.IsZero() {
 			continue
-		} else if reach.To.Millis < span.From.Millis {
-			u.from = max(u.from, reach.To.Millis+1)
+		} else if reach.To.Millis < t.Millis {
+			free.from = max(free.from, reach.To.Millis)
 		} else {
-			u.to = min(u.to, reach.From.Millis-1)
+			free.to = min(free.to, reach.From.Millis)
 		}
 	}
 	return nil
@@ -167,7 +175,7 @@ func (x *Index) openStretch(s stretch) (inside []stretch, err error) {
 	if s.block == nil {
 		blocks, err := s.segment.Blocks()
 		for _, b := range blocks {
-			inside = append(inside, stretch{Extent: &b.Extent, segment: s.segment, block: b})
+			inside = append(inside, stretch{Extent: &b.Extent, followed: s.followed, segment: s.segment, block: b})
 		}
 		return inside, s.segment.Run.Damaged(err)
 	}

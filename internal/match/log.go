@@ -194,8 +194,8 @@ func runs[T any](items []T, together func(a, b T) bool) iter.Seq[[]T] {
 	}
 }
 
-// shipperSkew is how far two transports may disagree about the time of a log's first or last event.
-const shipperSkew = 2 * time.Second
+// ShipperSkew is how far two transports may disagree about the time of a log's first or last event.
+const ShipperSkew = 2 * time.Second
 
 // allows reports whether a waiter may be matched with an occurrence of its hash.
 func (l *Log) allows(w *waiter, id ID) bool {
@@ -209,7 +209,7 @@ func (l *Log) allows(w *waiter, id ID) bool {
 		return true
 	}
 	if ours.origin == event.FromContainer && theirs.origin == event.FromContainer {
-		return l.reach.Widened(shipperSkew).Holds(h.time.unpack())
+		return l.reach.Widened(ShipperSkew).Holds(h.time.unpack())
 	}
 	return l.reach.Holds(h.time.unpack())
 }
@@ -281,7 +281,7 @@ func (l *Log) Resolve(t Ticket) ID {
 func (l *Log) TakeCut(context event.Context, candidates []ID) ID {
 	for _, id := range candidates {
 		l.registered = l.index.unpack(l.registered, &l.index.at(id).packed, &l.index.times)
-		near := !l.Continues || l.reach.Widened(shipperSkew).Holds(l.index.Time(id))
+		near := !l.Continues || l.reach.Widened(ShipperSkew).Holds(l.index.Time(id))
 		if near && !l.Has(id) && Compatible(context, l.registered, l.usual) {
 			l.take(id, true)
 			return id

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"trailctl/internal/listen"
 )
 
 const (
@@ -37,16 +38,9 @@ func Serve(ctx context.Context, route Route, o Options, ready func(url string)) 
 			return fmt.Errorf("--allow-host %q is no host name; write one like mcp.example.com", name)
 		}
 	}
-	host, port, err := net.SplitHostPort(route.Listen)
+	listener, err := listen.On(route.Listen)
 	if err != nil {
-		host, port = "", route.Listen
-	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return fmt.Errorf("--listen %q has no port; write it as PORT or HOST:PORT", route.Listen)
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
-	if err != nil {
-		return fmt.Errorf("%w; give --listen another address", err)
+		return err
 	}
 	defer listener.Close()
 	address := listener.Addr().(*net.TCPAddr)
@@ -56,7 +50,7 @@ func Serve(ctx context.Context, route Route, o Options, ready func(url string)) 
 	if !address.IP.IsLoopback() {
 		o.Warnf("trailctl record: other hosts can now reach the upstream, over plain HTTP; put a TLS proxy in front")
 	}
-	if host != "" && !address.IP.IsUnspecified() {
+	if host, port, _ := net.SplitHostPort(route.Listen); host != "" && !address.IP.IsUnspecified() {
 		route.AllowHosts = append([]string{net.JoinHostPort(host, port)}, route.AllowHosts...)
 	}
 

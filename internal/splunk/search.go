@@ -62,16 +62,24 @@ type Range struct {
 	Indexed Period // of _indextime
 }
 
-const (
-	// lag is what Splunk itself allows for an indexed event to become searchable.
-	lag = time.Minute
-	// overlap takes in the events that took longer, or whose indexer's clock is behind.
-	overlap = time.Hour
+// A Pace says how closely a pull follows the indexing.
+type Pace struct {
+	lag     time.Duration // for an indexed event to become searchable
+	overlap time.Duration // takes in the events that took longer, or whose indexer's clock is behind
+}
+
+var (
+	// Nightly lags by what Splunk itself allows.
+	Nightly = Pace{lag: time.Minute, overlap: time.Hour}
+	// Brisk is for a pull every few seconds, which waits for nothing.
+	Brisk = Pace{overlap: 2 * Nightly.lag}
+	// Thorough makes up, once in its overlap, for what Brisk missed.
+	Thorough = Pace{overlap: 2 * Nightly.overlap}
 )
 
 // Next returns the range for a pull by index time. Cursors are the ends of the
 // earlier pulls that were whole, oldest first. With none, it starts at the beginning.
-func (s *Search) Next(ctx context.Context, cursors []time.Time) (Range, error) {
+func (s *Search) Next(ctx context.Context, cursors []time.Time, pace Pace) (Range, error) {
 	now, err := s.client.now(ctx)
 	if err != nil {
 		return Range{}, fmt.Errorf("%s: %w", s.Name(), err)
@@ -80,10 +88,10 @@ func (s *Search) Next(ctx context.Context, cursors []time.Time) (Range, error) {
 	if here := time.Now(); here.Before(now) {
 		now = here
 	}
-	indexed := Period{Until: now.Add(-lag).Truncate(time.Second).UTC()}
+	indexed := Period{Until: now.Add(-pace.lag).Truncate(time.Second).UTC()}
 	for _, cursor := range cursors {
 		if !cursor.After(now) { // or a clock has gone back since
-			indexed.From = cursor.Add(-overlap)
+			indexed.From = cursor.Add(-pace.overlap)
 		}
 	}
 	return Range{Indexed: indexed}, nil

@@ -37,6 +37,9 @@ type Manifest struct {
 	Followed  bool `json:"followed,omitzero"`  // it was made by following files
 	Positions bool `json:"positions,omitzero"` // its sources are all of those files, and not only those that grew
 
+	// Recorded has, in a run with all Positions, the lines of recorders that the runs before it saw.
+	Recorded []ingest.Series `json:"recorded,omitempty"`
+
 	// Earlier sums up the runs just before this one: 16, then 256, and so on, as far as their number allows.
 	Earlier []Summary `json:"earlier,omitempty"`
 
@@ -122,12 +125,26 @@ type Source struct {
 	Recorded []ingest.Series `json:"recorded,omitempty"`
 }
 
+// Stored returns how many of the ReadBytes are in the trail.
+func (s *Source) Stored() int64 {
+	if s.Followed != nil {
+		return s.Followed.Next.Done
+	}
+	return s.ReadBytes
+}
+
 // A Position says how far a followed log is in the trail, wherever its file is moved or copied.
 type Position struct {
 	ID    event.Hash    `json:"id"`
-	Since time.Time     `json:"since"` // when its name was first followed
-	Head  ingest.Prefix `json:"head"`  // by which a copy is known before it is complete
+	Head  ingest.Prefix `json:"head"` // by which a copy is known before it is complete
 	Next  ingest.Resume `json:"next"`
+	Stamp Stamp         `json:"stamp"`
+}
+
+// A Stamp tells, without reading a file, whether it may have changed.
+type Stamp struct {
+	Size     int64 `json:"size"`
+	Modified int64 `json:"modified"` // in nanoseconds since 1970
 }
 
 // A Cursor says how far the results of a search are in the trail.

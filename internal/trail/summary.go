@@ -34,10 +34,11 @@ type Totals struct {
 	Untimed  bool       `json:"untimed,omitzero"`
 	Zoneless bool       `json:"zoneless,omitzero"`
 
-	Notable   bool `json:"notable,omitzero"`   // every command reads such a run
-	Prefixes  bool `json:"prefixes,omitzero"`  // a backfill noted how far it read a log with no times
-	Pulls     bool `json:"pulls,omitzero"`     // a run has a cursor
-	Positions bool `json:"positions,omitzero"` // a run has those of all followed files
+	Notable    bool `json:"notable,omitzero"`    // every command reads such a run
+	Prefixes   bool `json:"prefixes,omitzero"`   // a backfill noted how far it read a log with no times, or a recorder's
+	Backfilled bool `json:"backfilled,omitzero"` // a run has entries that no follow took from a file
+	Pulls      bool `json:"pulls,omitzero"`      // a run has a cursor
+	Positions  bool `json:"positions,omitzero"`  // a run has those of all followed files
 }
 
 // Summarise returns the Summary of one run.
@@ -58,7 +59,8 @@ func Summarise(c *Checkpoint, m *Manifest) Summary {
 		s.Documents = s.Entries[event.Call]
 	}
 	for _, source := range m.Sources {
-		s.Prefixes = s.Prefixes || source.ReadBytes > 0 && source.Followed == nil
+		s.Prefixes = s.Prefixes || source.ReadBytes > 0 && source.Followed == nil || len(source.Recorded) > 0 && !m.Followed
+		s.Backfilled = s.Backfilled || source.Followed == nil
 		s.Pulls = s.Pulls || source.Cursor != Cursor{}
 	}
 	for _, server := range m.Servers {
@@ -81,6 +83,7 @@ func (t *Totals) Join(next *Totals) {
 	t.Past.Join(next.Past)
 	t.Untimed, t.Zoneless, t.Notable = t.Untimed || next.Untimed, t.Zoneless || next.Zoneless, t.Notable || next.Notable
 	t.Prefixes, t.Pulls, t.Positions = t.Prefixes || next.Prefixes, t.Pulls || next.Pulls, t.Positions || next.Positions
+	t.Backfilled = t.Backfilled || next.Backfilled
 }
 
 // Join adds the runs that follow.

@@ -19,7 +19,7 @@ func events(t *testing.T, text []byte) (all []string, whole bool) {
 		}
 		return false
 	}}
-	summary, err := SplitStream(bytes.NewReader(text), false, func(name string) bool { return name == "tool" }, func(pieces []Piece) error {
+	summary, err := SplitStream(Stream{Reader: bytes.NewReader(text)}, func(name string) bool { return name == "tool" }, func(pieces []Piece) error {
 		for _, p := range pieces {
 			opener.Open(p)
 		}

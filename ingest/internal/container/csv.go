@@ -129,7 +129,7 @@ func (s *splitter) csv(t *table) {
 	s.notes.found(t.format)
 	var singly int64 // up to here a stray quote was seen to reach, so each line stands alone
 	for s.err == nil && len(s.peek(2)) > 0 {
-		if bytes.HasPrefix(s.rest(), []byte(`{"`)) {
+		if s.mark(); bytes.HasPrefix(s.rest(), []byte(`{"`)) {
 			s.entry()
 			continue
 		}
@@ -147,7 +147,7 @@ func (s *splitter) csv(t *table) {
 			}
 		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 {
 			return
-		} else if !ended && (!t.isWhole(s.rest()) || s.growing && !bytes.HasSuffix(s.rest(), []byte(`"`))) {
+		} else if !ended && (s.waits || !t.isWhole(s.rest()) || s.growing && !bytes.HasSuffix(s.rest(), []byte(`"`))) {
 			s.cutOff(halfWritten)
 			return
 		}

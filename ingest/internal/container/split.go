@@ -7,12 +7,33 @@ import (
 	"trailctl/internal/jsontree"
 )
 
+// A Mark is a place in a stream.
+type Mark struct{ Offset, Line int64 }
+
+// A Stream is text in UTF-8.
+type Stream struct {
+	io.Reader
+	Growing  bool // its writer may not have finished its last line
+	Followed bool // it is read again soon, so such a line can wait for its ending
+
+	// From is where Reader starts, if it gives only the rest of the stream. Head is then the stream's start.
+	From Mark
+	Head []byte
+}
+
+// HeadSize is how much of a stream's start says what it is.
+const HeadSize = readSize / 2
+
 // A Summary is what SplitStream learned of a stream.
 type Summary struct {
 	Notes  Notes
 	Line   int64    // where it stopped
 	Whole  int64    // the bytes up to the end of the last whole entry
 	SHA256 [32]byte // of those bytes
+
+	// Rest is from where it can be split again once it has grown. It can be from any piece too, unless they are Nested.
+	Rest   Mark
+	Nested bool
 }
 
 // lookAhead is how much of the stream may be examined to tell what comes next.
@@ -26,6 +47,9 @@ type splitter struct {
 	indent  int   // of the current line
 	newline int64 // no line ends between the cursor and this offset
 	cut     bool
+	nested  bool
+	waits   bool // for the ending of a last line, unless that is JSON
+	restart Mark // the latest place that is inside nothing
 
 	growing  bool   // the stream may be in the middle of a line
 	lastText []byte // the latest line that is not JSON
@@ -33,22 +57,41 @@ type splitter struct {
 
 // SplitStream cuts UTF-8 text into pieces and emits them in order, in chunks of
 // bounded size. IsField tells the names that mark a line as a CSV header.
-// Growing says that the stream's writer may not have finished its last line.
-func SplitStream(r io.Reader, growing bool, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
-	s := splitter{cursor: newCursor(r, emit), growing: growing}
-	s.skipSpace()
-	start := s.peek(readSize / 2)
-	if startsXML(start) {
+func SplitStream(stream Stream, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
+	s := splitter{cursor: newCursor(stream, emit), growing: stream.Growing, waits: stream.Growing && stream.Followed}
+	s.offset, s.line = stream.From.Offset, max(1, stream.From.Line)
+	s.mark()
+	if s.skipSpace(); stream.From.Offset > 0 {
+		head := bytes.TrimPrefix(stream.Head, []byte(byteOrderMark))
+		t, _ := findHeader(head[skipGap(head):], len(stream.Head) < HeadSize, isField)
+		s.lines(t)
+	} else if start := s.peek(HeadSize); startsXML(start) {
+		s.nested = true
 		s.xml()
-	} else if t, end := findHeader(start, s.eof, isField); t != nil {
-		s.skip(end)
-		s.csv(t)
 	} else {
-		s.entries()
+		t, end := findHeader(start, s.eof, isField)
+		s.skip(end)
+		s.lines(t)
 	}
 	s.flush()
 	s.digestPassed()
-	return Summary{Notes: s.notes, Line: s.line, Whole: s.whole, SHA256: s.sum}, s.err
+	return Summary{Notes: s.notes, Line: s.line, Whole: s.whole, SHA256: s.sum, Rest: s.restart, Nested: s.nested}, s.err
+}
+
+func (s *splitter) lines(header *table) {
+	if header != nil {
+		s.csv(header)
+	} else {
+		s.entries()
+	}
+	s.mark()
+}
+
+// mark notes that all before the cursor is done with.
+func (s *splitter) mark() {
+	if !s.cut {
+		s.restart = Mark{s.offset + int64(s.pos), s.line}
+	}
 }
 
 // skipSpace moves to the next entry, and reports whether there is one. It passes
@@ -91,11 +134,13 @@ const halfWritten = "in a half-written entry, which is left for next time"
 func (s *splitter) entries() {
 	for s.skipSpace() {
 		b := s.peek(lookAhead)
-		switch {
+		switch s.mark(); {
 		case startsArray(b):
+			s.nested = true
 			s.notes.found("JSON array")
 			s.array(nil)
 		case startsResults(b):
+			s.nested = true
 			s.results()
 		default:
 			s.entry()
@@ -136,7 +181,7 @@ func (s *splitter) mayGoOn(text []byte) bool {
 	}
 	before, _ := afterJSON(trimEnding(s.lastText))
 	after, closes := afterJSON(text)
-	return !closes || after != before
+	return !closes || after != before || s.waits
 }
 
 // plainLine returns the length of the current line if it ends with a brace and

@@ -1,0 +1,16 @@
+package pipeline
+
+import "context"
+
+// Tick does what a follow does at each interval, so that tests need no clock.
+func (f *Follower) Tick(ctx context.Context) error {
+	if err := f.writer.tick(ctx); err != nil {
+		return err
+	}
+	return f.sender.finish(ctx)
+}
+
+// KeepHouse does what a follow does each hour.
+func (f *Follower) KeepHouse(ctx context.Context) error {
+	return f.keepHouse(ctx, f.sender.uploader.Folder)
+}

@@ -1,0 +1,262 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"trailctl/ingest"
+	"trailctl/internal/event"
+	"trailctl/internal/splunk"
+	"trailctl/internal/tail"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
+)
+
+// A followWriter makes a follow's runs.
+type followWriter struct {
+	*Follower
+	vault *vault.Folder
+	logs  *tail.Set
+
+	last     int             // the vault's last run, as far as it knows
+	earlier  []trail.Source  // what tells whether a log with no times was read before
+	recorded []ingest.Series // the recorders' lines that were seen
+	hasCalls bool
+	unknown  map[string]int64 // by a log's name, its events that were not understood before any call; -1 once that is settled
+
+	lastRun, lastSnapshot, lastThorough time.Time
+	snapshot                            int // the last run with all positions
+}
+
+func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.Summary) (*followWriter, error) {
+	n, err := beginChecked(ctx, v, &f.opts.Options)
+	if err != nil {
+		return nil, err
+	}
+	defer n.close()
+	f.monitor.noteSetAside(n.SetAside)
+	f.sender.noteTimes(n.manifest.Registered)
+	w := &followWriter{Follower: f, vault: v, last: total.Last, unknown: map[string]int64{}}
+	if w.earlier, err = earlierSources(v.Vault); err != nil {
+		return nil, err
+	}
+	snapshot, err := v.Latest(func(t *trail.Totals) bool { return t.Positions })
+	if err != nil {
+		return nil, err
+	}
+	var positions []trail.Source
+	since := time.Now()
+	for _, run := range v.Runs() {
+		if run.Number == snapshot {
+			since = run.Manifest.CreatedAt
+		}
+		if run.Number >= snapshot {
+			positions = append(positions, run.Manifest.Sources...)
+		}
+	}
+	w.logs, w.hasCalls = tail.New(f.opts.Paths, f.ownFiles(v), since, f.opts.Every), total.Entries[event.Call] > 0
+	w.logs.GoOnFrom(positions)
+	w.recorded = latestSeries(w.earlier)
+	w.earlier = slices.DeleteFunc(w.earlier, func(s trail.Source) bool { return s.Followed != nil })
+	f.closers = append(f.closers, w.logs.Close)
+	return w, nil
+}
+
+// errAgain means that one log failed, and the others should be read without it.
+var errAgain = errors.New("a log failed")
+
+// tick stores what is new. A failure is reported, and the next tick reads the same again.
+func (w *followWriter) tick(ctx context.Context) error {
+	w.monitor.behind(storing)
+	err := errAgain
+	for errors.Is(err, errAgain) && ctx.Err() == nil {
+		err = w.step(ctx)
+		w.monitor.noteLogs(w.logs)
+	}
+	switch _, refused := errors.AsType[refusal](err); {
+	case endsFollow(err) || refused:
+		return err
+	case ctx.Err() == nil:
+		w.monitor.report(storing, err)
+	}
+	return nil
+}
+
+// A refusal stops a follow before it has stored anything.
+type refusal struct{ error }
+
+func (w *followWriter) step(ctx context.Context) error {
+	reads, due := w.logs.Poll(ctx), time.Since(w.lastRun) >= w.opts.hour
+	if len(reads) == 0 && w.opts.Splunk == nil && !due {
+		return nil
+	}
+	n, err := beginRun(ctx, w.vault, &w.opts.Options, w.catchUp)
+	if err != nil {
+		return err
+	}
+	defer n.close()
+	w.monitor.noteSetAside(n.SetAside)
+	var result Result
+	if err := n.fill(ctx, &result, func(ctx context.Context, r *reader) error { return w.read(ctx, r, reads) }); err != nil {
+		return err
+	}
+	if err := w.checkBeginning(&result); err != nil {
+		return refusal{err}
+	}
+	m := &n.manifest
+	isNew := result.Added+result.Others+result.SecondVersions > 0
+	if isNew || due {
+		m.Followed, m.Registered = true, w.sender.takeTimes()
+		if m.Positions = time.Since(w.lastSnapshot) >= w.opts.hour || w.last+1-w.snapshot >= runsPerSnapshot; m.Positions {
+			m.Recorded = w.recorded
+		}
+		m.Sources = append(m.Sources, w.logs.Positions(m.Positions, reads)...)
+		if err := n.commit(&result); err != nil {
+			return err
+		}
+	}
+	for _, read := range reads {
+		read.Commit()
+	}
+	w.recorded = latestSeries(append([]trail.Source{{Recorded: w.recorded}}, m.Sources...))
+	w.monitor.noteDoubts(w.doubts(&result))
+	if result.Checkpoint > 0 {
+		return w.stored(&result, m.Positions)
+	}
+	return nil
+}
+
+func (w *followWriter) stored(result *Result, snapshot bool) error {
+	w.logs.Saved()
+	w.monitor.noteRun(w.vault.Head().Summary(), true)
+	w.last, w.lastRun, w.hasCalls = result.Checkpoint, time.Now(), w.hasCalls || result.Added > 0
+	if w.sender.wake(); w.opts.Ran != nil {
+		w.opts.Ran(*result)
+	}
+	if !snapshot {
+		return nil
+	}
+	w.snapshot, w.lastSnapshot = w.last, w.lastRun
+	return w.vault.Forget()
+}
+
+// catchUp takes note of the runs that other commands have added. It is called under the writing lock.
+func (w *followWriter) catchUp() error {
+	again := false
+	for ; w.last < w.vault.Last(); w.last++ {
+		run, err := w.vault.Run(w.last + 1)
+		if run == nil {
+			return cmp.Or(err, w.vault.CheckChain())
+		}
+		// A run of its own is found here too, if the disk failed just as it was put in place.
+		w.logs.GoOnFrom(run.Manifest.Sources)
+		w.monitor.noteRun(run.Summary(), run.Manifest.Followed)
+		if again = true; !run.Manifest.Followed {
+			w.earlier = append(w.earlier, run.Manifest.Sources...)
+			w.recorded = latestSeries(append([]trail.Source{{Recorded: w.recorded}}, run.Manifest.Sources...))
+		}
+	}
+	if err := w.vault.CheckChain(); err != nil || !again {
+		return err
+	}
+	w.sender.wake()
+	return errAgain
+}
+
+func (w *followWriter) read(ctx context.Context, r *reader, reads []*tail.Read) error {
+	r.index.Following = true
+	earlier := slices.Concat(w.earlier, w.logs.Positions(true, nil))
+	r.earlier = []trail.Source{{Recorded: w.recorded}}
+	for i, read := range reads {
+		r.recalled = i < len(reads)-1 || w.opts.Splunk != nil
+		input, err := read.Open(ctx)
+		if err == nil {
+			file := &logFile{coversNothing: true}
+			if read.Whole {
+				file = newLogFile(ingest.Input{Name: read.Path}, earlier)
+			}
+			err = w.readLog(ctx, r, read, input, file)
+		}
+		if endsFollow(err) || err != nil && ctx.Err() != nil {
+			return err
+		} else if err != nil {
+			read.Fail(err)
+			return errAgain
+		}
+	}
+	if r.recalled = false; w.opts.Splunk != nil {
+		return w.pull(ctx, r)
+	}
+	return nil
+}
+
+func (w *followWriter) readLog(ctx context.Context, r *reader, read *tail.Read, input ingest.Input, file *logFile) error {
+	source, err := r.readInput(ctx, input, file)
+	if err != nil {
+		return err
+	}
+	if read.Growing() {
+		source.Incomplete = nil // the rest is still to come
+	}
+	r.account(source, file)
+	stored := &r.sources[len(r.sources)-1]
+	*stored, err = read.Finish(*stored, source.Next)
+	return err
+}
+
+// pull asks Splunk. If that fails before anything has come, the files' lines are stored all the same.
+func (w *followWriter) pull(ctx context.Context, r *reader) error {
+	pace, began, before := splunk.Brisk, time.Now(), r.batcher.counts
+	if time.Since(w.lastThorough) >= w.opts.hour {
+		pace = splunk.Thorough
+	}
+	err := r.pull(ctx, w.opts.Splunk, pace, nil)
+	if endsFollow(err) || err != nil && (ctx.Err() != nil || r.batcher.counts != before) {
+		return err
+	}
+	if err == nil && !r.result.Pull.Whole {
+		err = fmt.Errorf("the pull was not whole, and is made again: %s", r.result.Sources[len(r.result.Sources)-1].Incomplete)
+		r.result.Sources[len(r.result.Sources)-1].Incomplete = nil
+	}
+	if w.monitor.report(pulling, err); err == nil && pace == splunk.Thorough {
+		w.lastThorough = began
+	}
+	return nil
+}
+
+// A server writes some lines as it starts, before any call. After a few there is a warning.
+const fewLines, banner = 10, 100
+
+// checkBeginning is the rule of a backfill, that a trail does not begin with a log that is not understood.
+func (w *followWriter) checkBeginning(result *Result) error {
+	if w.hasCalls || !w.lastRun.IsZero() || result.Others <= banner {
+		return nil
+	}
+	return ingest.CheckRecognised(slices.DeleteFunc(slices.Clone(result.Sources), func(s ingest.Source) bool { return s.Idle }))
+}
+
+// doubts says why what was read is not all that was logged. It also warns of a log that has had no call.
+func (w *followWriter) doubts(result *Result) []string {
+	doubts := slices.Clone(result.Doubts)
+	for _, source := range result.Sources {
+		for _, warning := range source.Warnings {
+			w.monitor.tell("warning: " + warning)
+		}
+		switch n := w.unknown[source.Name]; {
+		case source.Calls > 0 && source.Unrecognised == "":
+			w.unknown[source.Name] = -1
+		case n < 0 || source.Idle:
+		case n+source.Others > fewLines:
+			w.unknown[source.Name] = -1
+			w.monitor.tell("warning: " + source.Unrecognised)
+		default:
+			w.unknown[source.Name] += source.Others
+		}
+		doubts = append(doubts, source.Incomplete...)
+	}
+	return doubts
+}
