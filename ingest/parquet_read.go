@@ -12,6 +12,7 @@ import (
 
 	"trailctl/ingest/internal/container"
 	"trailctl/internal/safeparquet"
+	"trailctl/internal/spool"
 )
 
 var parquetLimits = safeparquet.Limits{Footer: 64 << 20, GroupRows: 1 << 21, GroupBytes: 3 * MaxEventSize}
@@ -22,11 +23,11 @@ func (r *reading) parquet(c *content, text io.Reader, stored io.ReaderAt) error 
 	digest := sha256.New()
 	var keep io.Writer = digest
 	if stored == nil || len(c.encoding) > 0 {
-		copied, err := newSpool()
+		copied, err := spool.NewFile("")
 		if err != nil {
-			return err
+			return fmt.Errorf("cannot keep a stream to read it twice: %w; set TMPDIR, or name a file", err)
 		}
-		defer copied.discard()
+		defer copied.Discard()
 		stored, keep = copied, io.MultiWriter(digest, copied)
 	}
 	size, err := io.Copy(keep, text)

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"os"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -132,22 +131,4 @@ func (f *inflater) Read(p []byte) (n int, err error) {
 	}
 	f.err = err
 	return n, err
-}
-
-// A spool is a private temporary file. It loses its name at once where the
-// system allows, so that not even a crash leaves events behind.
-type spool struct{ *os.File }
-
-func newSpool() (spool, error) {
-	file, err := os.CreateTemp("", "trailctl-")
-	if err != nil {
-		return spool{}, fmt.Errorf("cannot keep a stream to read it twice: %w; set TMPDIR, or name a file", err)
-	}
-	_ = os.Remove(file.Name()) // Windows refuses, and discard tries again
-	return spool{file}, nil
-}
-
-func (s spool) discard() {
-	_ = s.Close()
-	_ = os.Remove(s.Name())
 }

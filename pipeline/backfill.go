@@ -46,6 +46,7 @@ type Options struct {
 	Trail, Registry string
 
 	Holder         seal.PublicKey   // if given, it must be one of the current holders
+	MoreHolders    []seal.PublicKey // and so must these
 	IssuerKey      *seal.PrivateKey // signs the checkpoint
 	ChainID        int64            // asks for anchoring, for this run and later ones
 	CheckpointOnly bool             // registers no document per call for this run
@@ -157,15 +158,8 @@ func (o Options) validateSettings() error {
 }
 
 func (o Options) check(v *vault.Vault) error {
-	switch {
-	case o.Registry != "" && !sameRegistry(o.Registry, v.Registry()):
+	if o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
 		return fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
-	case o.Trail == "":
-		return nil
 	}
-	id, err := trail.ParseID(o.Trail)
-	if err == nil && id != v.Settings.Trail {
-		err = fmt.Errorf("%s holds trail %s, not %s; check --vault, and if it is right, the vault was replaced", o.Vault, v.Settings.Trail, id)
-	}
-	return err
+	return v.CheckTrail(o.Trail)
 }

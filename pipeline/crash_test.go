@@ -2,10 +2,12 @@ package pipeline_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -14,9 +16,16 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"trailctl/internal/disk"
+	"trailctl/internal/event"
+	"trailctl/internal/order"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
 	"trailctl/pipeline"
+	"trailctl/reconcile"
+	"trailctl/seal"
 )
 
 // A fault strikes one file operation of a run.
@@ -224,4 +233,57 @@ func TestEveryFileOperationOfAFollowCanFail(t *testing.T) {
 		}
 		f.opensAllThatIsRegistered()
 	})
+}
+
+func TestEveryFileOperationOfAnOrderCanFail(t *testing.T) {
+	for kind, draft := range map[trail.OrderKind]func(*order.Draft) error{
+		trail.Erase: func(d *order.Draft) error {
+			return d.Erase(context.Background(), order.Choice{Has: func(e *event.Entry) bool { return e.Record.Server == "s0" }})
+		},
+		trail.Prune: func(d *order.Draft) error { return d.Prune(time.Hour) },
+	} {
+		eachFault(t, func(t *testing.T, d *failingDisk, ctx context.Context) {
+			s := newSite(t)
+			s.check(s.init())
+			s.registry.SetTime(time.Now().Add(-2 * time.Hour))
+			s.backfill(calls(0, 3))
+			s.registry.SetTime(time.Now())
+			signed := s.sign(draft)
+			d.during(func() { _, _ = pipeline.Apply(ctx, s.options(""), signed) })
+			if totals := s.reconcile(calls(0, 3)).Totals; totals.Intact != 3 && totals.Erased+totals.Unverified != 2 && totals.Uncovered != 3 {
+				t.Fatalf("the %s is half done: %+v", kind, totals)
+			}
+			result, err := pipeline.Apply(context.Background(), s.options(""), signed)
+			s.check(err)
+			totals, files := s.reconcile(calls(0, 3)).Totals, slices.Collect(maps.Keys(s.files()))
+			left := slices.ContainsFunc(files, func(name string) bool {
+				return strings.HasSuffix(name, "packs.pending") || kind == trail.Prune && strings.HasSuffix(name, ".parquet")
+			})
+			if result.Checkpoint != 2 || len(result.Reasons) > 0 || left || totals.Erased != 2 && totals.Uncovered != 3 {
+				t.Fatalf("%+v, %+v, %q", result, totals, files)
+			}
+		})
+	}
+}
+
+func (s *site) sign(fill func(*order.Draft) error) *order.File {
+	v, err := vault.Open(s.vault)
+	s.check(err)
+	defer v.Close()
+	draft, err := order.New(v.Vault, []seal.PrivateKey{s.key()}, "test")
+	s.check(err)
+	defer draft.Close()
+	var file bytes.Buffer
+	s.check(cmp.Or(fill(draft), draft.Sign(context.Background(), &file)))
+	signed, err := order.Read(bytes.NewReader(file.Bytes()), int64(file.Len()))
+	s.check(err)
+	return signed
+}
+
+func (s *site) reconcile(log string) reconcile.Summary {
+	summary, err := reconcile.Run(context.Background(), reconcile.Options{Vault: s.vault, Inputs: s.inputs(log), Trust: reconcile.Trust{Registry: s.registry.URL, Rate: 5000}}, nil)
+	if s.check(err); summary.Result == reconcile.Tampered {
+		s.Fatal(summary.Reasons)
+	}
+	return summary
 }

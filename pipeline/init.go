@@ -109,7 +109,7 @@ func (o InitOptions) settings() (vault.Settings, error) {
 		}
 		settings.Continues = &vault.Break{Trail: id, Reason: o.Reason}
 	}
-	return settings, nil
+	return settings, trail.CheckHolders(append([]seal.PublicKey{o.Holder}, o.MoreHolders...))
 }
 
 // prepareRegistry checks a URL or makes a file, and returns the address to store.

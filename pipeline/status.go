@@ -84,11 +84,10 @@ func Status(opts StatusOptions) (State, error) {
 	if v.Settings.Continues != nil {
 		state.Continues = string(v.Settings.Continues.Trail)
 	}
-	holders := append([]seal.PublicKey{v.Settings.Holder}, v.Settings.MoreHolders...)
 	if head := v.Head(); head != nil {
-		holders, state.LastRun = head.Holders(), head.Manifest.CreatedAt
+		state.LastRun = head.Manifest.CreatedAt
 	}
-	for _, holder := range holders {
+	for _, holder := range v.Holders() {
 		state.Holders = append(state.Holders, holder.String())
 	}
 	if state.Holder = state.Holders[0]; opts.MaxAge > 0 {

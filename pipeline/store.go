@@ -119,14 +119,16 @@ func store(ctx context.Context, v *vault.Folder, opts *Options, result *Result) 
 func (o Options) manifest(v *vault.Vault) (next trail.Manifest, err error) {
 	settings := &v.Settings
 	last := trail.Manifest{Holder: settings.Holder, ChainID: settings.ChainID, Replica: settings.Replica}
-	holders := append(last.Holders(), settings.MoreHolders...)
+	holders := v.Holders()
 	if head := v.Head(); head != nil {
-		if last, holders = head.Manifest, head.Holders(); head.Checkpoint.Signature != nil && o.IssuerKey == nil {
+		if last = head.Manifest; head.Checkpoint.Signature != nil && o.IssuerKey == nil {
 			return next, errors.New("this trail's checkpoints are signed, and an unsigned one would count as tampering; give --issuer-key")
 		}
 	}
-	if !o.Holder.IsZero() && !slices.Contains(holders, o.Holder) {
-		return next, fmt.Errorf("--holder: %s is not a holder of this trail, and only a holder can name another; use trailctl rekey", o.Holder)
+	for _, holder := range append(o.MoreHolders, o.Holder) {
+		if !holder.IsZero() && !slices.Contains(holders, holder) {
+			return next, fmt.Errorf("--holder: %s is not a holder of this trail, and only a holder can name another; use trailctl rekey", holder)
+		}
 	}
 	next = trail.Manifest{
 		CreatedAt:      time.Now().UTC().Truncate(time.Second),

@@ -12,6 +12,7 @@ import (
 // stateBasis adds to the summary what the verdicts rest on, and every doubt that has no row.
 func stateBasis(t *tally, c *comparedLog) {
 	stateChain(t, c.auditedVault, c.opts)
+	stateOrders(t, c.auditedVault)
 	stateInputs(t, c)
 	stateScope(t, c)
 }

@@ -85,6 +85,10 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 	other, joined := j.joins.other[id]
 	switch {
 	case s.fault != "":
+	case row.Erased:
+		if s.erased = true; kind == event.SecondVersion || s.isOther && j.opts.CallsOnly || !j.opts.Scope.hasLabel(j.index.Time(id), &row.Label) {
+			return s, false
+		}
 	case kind == event.SecondVersion:
 		original, found := j.index.Find(link.Of)
 		if found && j.index.Expected(original.First()) || !j.opts.Scope.hasLabel(j.index.Time(id), &row.Label) {
@@ -114,7 +118,7 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 		}
 	}
 	s.verdict, s.note = s.facts.verdict()
-	return s, s.presence != notCompared || !s.run.Later || s.verdict == Corrupt || s.verdict == Modified
+	return s, s.presence != notCompared || !s.run.Later || s.verdict == Corrupt || s.verdict == Modified || s.erased
 }
 
 func (j *judge) timeOf(row compare.Row) event.Time {
@@ -125,7 +129,7 @@ func (j *judge) timeOf(row compare.Row) event.Time {
 }
 
 func (j *judge) findPresence(s *subject, isForm bool) {
-	if len(j.opts.Inputs) == 0 {
+	if len(j.opts.Inputs) == 0 || s.erased {
 		return
 	}
 	has, lacks, lackedBy := false, false, anyLog
@@ -234,6 +238,7 @@ func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
 			isOther: e.Kind == event.Other, untimed: !ev.StatedTime().Valid, unplaced: !ev.Time.Valid && j.opts.Scope.timed(),
 			unnamed: e.Record.Server == "" && len(j.opts.Scope.Servers) > 0, covered: j.readings.cover(ev, j.covered),
 			lost: j.Lost || at < len(lost) && lost[at].Holds(ev.Time), repeats: j.index.Has(ev.Hash),
+			pruned: j.Pruned.Valid && ev.Time.Valid && ev.Time.Millis <= j.Pruned.Millis,
 		})
 		if left.matches[1-left.half].ID != match.None {
 			f.addNote([]string{"its response", "its request"}[left.half] + " is registered")

@@ -76,6 +76,9 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 		return Summary{}, err
 	}
 	t := newTally(view, v.Settings.PseudonymKey, opts.All, emit)
+	if t.explained, err = audited.readExplanations(); err != nil {
+		return Summary{}, err
+	}
 	if err := newJudge(compared).judge(ctx, t); err != nil {
 		return Summary{}, err
 	}

@@ -118,8 +118,9 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 	lookups.SetLimit(audit.LookupsInFlight)
 	for i, s := range subjects {
 		lookups.Go(func() error {
-			e := &in.Entries[s.Number]
-			findings[i].lower(j.view.Ask(ctx, "the call's own document", e.DocHash, e.Root))
+			if e := &in.Entries[s.Number]; !e.Erased {
+				findings[i].lower(j.view.Ask(ctx, "the call's own document", e.DocHash, e.Root))
+			}
 			return ctx.Err()
 		})
 	}
@@ -149,7 +150,7 @@ func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, r
 	f := findingOf(&stored.Entry.Entry)
 	f.Verdict, f.Note = s.facts.verdict()
 	f.describe(s.run.Described(ctx))
-	if stored.Kind != event.Other {
+	if stored.Kind != event.Other && !stored.Erased {
 		f.DocHash, f.RegisteredRoot, f.RecomputedRoot = stored.DocHash.String(), stored.Root.String(), stored.Root.String()
 	}
 	j.locate(&f, s, stored, theirs)

@@ -14,6 +14,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/registry"
+	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/audit"
 )
 
@@ -24,6 +25,7 @@ type tally struct {
 	unanchored bool // the auditor vouches for nothing
 	emit       func(Finding) error
 	story      story
+	explained  map[string]*vault.Run // by the findings' ids
 
 	mac      hash.Hash
 	repeated map[[16]byte]uint32
@@ -52,6 +54,10 @@ func newTally(view *audit.RegistryView, key event.Hash, all bool, emit func(Find
 }
 
 func (t *tally) add(f Finding) error {
+	if f.Verdict != Intact || t.all {
+		f.ID = t.idOf(&f)
+		f.explain(t.explained[f.ID])
+	}
 	t.count(f.Verdict, f.Kind, f.Record.Server, f.Record.Time, f.RegisteredAt)
 	if !f.Verdict.Settled() {
 		t.story.add(&f)
@@ -59,7 +65,6 @@ func (t *tally) add(f Finding) error {
 	if f.Verdict == Intact && !t.all || t.emit == nil {
 		return nil
 	}
-	f.ID = t.idOf(&f)
 	return t.emit(f)
 }
 

@@ -22,6 +22,7 @@ type facts struct {
 
 	fault         string // of the vault's row
 	isOther       bool
+	erased        bool
 	hasPeers      bool // the log has other events of its method and source
 	secondVersion bool
 	late          bool
@@ -57,6 +58,7 @@ var registeredRules = []rule[facts]{
 		Inserted, "within the span that was covered before --trust-before"},
 	{func(f *facts) bool { return f.registration.State != audit.Confirmed && f.differs() }, Unverified, "the log does not have it as the vault has it"},
 	{func(f *facts) bool { return f.registration.State != audit.Confirmed }, Unverified, ""},
+	{func(f *facts) bool { return f.erased }, Erased, "an order destroyed it, so the log may have it or lack it"},
 
 	{func(f *facts) bool { return f.presence == changed }, Modified, ""},
 	{func(f *facts) bool { return f.presence >= absent && f.isOther && !f.hasPeers },
@@ -95,12 +97,14 @@ type leftoverFacts struct {
 	unplaced bool // by the scope's times
 	unnamed  bool // it has no server, and the scope is by server
 	covered  bool
+	pruned   bool
 	lost     bool // the vault has lost entries of its time
 	repeats  bool
 }
 
 var leftoverRules = []rule[leftoverFacts]{
 	{func(f *leftoverFacts) bool { return f.unplaced }, Uncovered, "it has no time, so the scope cannot place it; reconcile without --since and --until"},
+	{func(f *leftoverFacts) bool { return f.pruned && !f.covered }, Uncovered, "its time is pruned, so the trail cannot say"},
 	{func(f *leftoverFacts) bool { return f.covered && f.lost }, Unverified, "not in the vault, which has lost entries from this time"},
 	{func(f *leftoverFacts) bool { return f.isOther }, Uncovered, "not in the trail; " + callsOnlyAdvice},
 	{func(f *leftoverFacts) bool { return f.untimed && !f.covered }, Uncovered, "not in the trail, and it has no time"},

@@ -9,9 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"trailctl/internal/keyfile"
 	"trailctl/pipeline"
-	"trailctl/seal"
 )
 
 func backfillCommand() *cli.Command {
@@ -36,11 +34,9 @@ forked, or a log has a registered call with other content; 2 could not run;
 		Flags: slices.Concat([]cli.Flag{
 			vaultFlag(),
 			switchFlag("init", "make the vault if there is none"),
-			&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
-			&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
 			&cli.IntFlag{Name: "calls-per-key", Value: 1024, Usage: "draw an ephemeral key for every `N` calls"},
 			jsonFlag(),
-		}, followFlags(), initFlags(), uploadFlags(), readingFlags(), splunkFlags()),
+		}, writerFlags(), followFlags(), initFlags(), uploadFlags(), readingFlags(), splunkFlags()),
 		Action: runBackfill,
 	}
 }
@@ -53,10 +49,7 @@ func runBackfill(c *cli.Context) error {
 	opts := pipeline.Options{
 		Vault: making.Vault, Trail: p.text("trail"), Registry: c.String("registry"), Holder: making.Holder,
 		ChainID: making.ChainID, CheckpointOnly: making.CheckpointOnly, CallsPerKey: c.Int("calls-per-key"),
-		IssuerKey: parse(p, "issuer-key", func(path string) (*seal.PrivateKey, error) {
-			key, err := keyfile.Read(path)
-			return &key, err
-		}),
+		IssuerKey: p.issuerKey(), MoreHolders: making.MoreHolders,
 		Stored: func(r pipeline.Result) {
 			bar.clear()
 			sayStored(r)

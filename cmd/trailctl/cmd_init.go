@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"trailctl/pipeline"
+	"trailctl/seal"
 )
 
 func initCommand() *cli.Command {
@@ -27,7 +28,7 @@ Exit codes: 0 made; 2 could not make it.`,
 func initFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "registry", Usage: "register with this `URL|FILE`", DefaultText: "Lemma's if LEMMA_API_KEY is set, else DIR.registry"},
-		&cli.StringFlag{Name: "holder", Usage: "seal calls to the public key `PUBKEY`", DefaultText: "a new vault writes a key to DIR.key"},
+		&cli.StringSliceFlag{Name: "holder", Usage: "seal calls to the public key `PUBKEY`; can be repeated", DefaultText: "a new vault writes a key to DIR.key"},
 		&cli.StringFlag{Name: "issuer", Usage: "the issuer `ID` that the registry shows", DefaultText: pipeline.DefaultIssuer},
 		switchFlag("checkpoint-only", "register one checkpoint a run, and no document per call"),
 		switchFlag("public-actors", "show the registry actors' names, not pseudonyms"),
@@ -39,9 +40,12 @@ func initFlags() []cli.Flag {
 
 func (p *parser) initOptions() pipeline.InitOptions {
 	opts := pipeline.InitOptions{
-		Vault: p.vault(), Registry: p.text("registry"), Holder: p.publicKey("holder"), Issuer: p.text("issuer"),
+		Vault: p.vault(), Registry: p.text("registry"), Issuer: p.text("issuer"),
 		CheckpointOnly: p.Bool("checkpoint-only"), PublicActors: p.Bool("public-actors"), ChainID: p.Int64("chain-id"),
 		Continues: p.text("continues"), Reason: p.text("reason"),
+	}
+	if holders := parseEach(p, "holder", seal.ParsePublicKey); holders != nil {
+		opts.Holder, opts.MoreHolders = holders[0], holders[1:]
 	}
 	if opts.Registry == "" && apiKey() != "" {
 		opts.Registry = pipeline.Hosted

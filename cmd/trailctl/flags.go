@@ -104,8 +104,10 @@ func (p *parser) vault() string {
 }
 
 func (p *parser) text(flag string) string {
-	return parse(p, flag, func(text string) (string, error) { return text, nil })
+	return parse(p, flag, asText)
 }
+
+func asText(text string) (string, error) { return text, nil }
 
 func (p *parser) keys() []seal.PrivateKey { return parseEach(p, "key", keyfile.Read) }
 
@@ -161,4 +163,19 @@ func parseDuration(text string) (time.Duration, error) {
 
 func cacheFlag() cli.Flag {
 	return &cli.StringFlag{Name: "cache", Usage: "keep in `FILE`, off the vault's host, what the registry confirmed, and ask only for what is new", TakesFile: true}
+}
+
+// writerFlags are those of every command that adds a run.
+func writerFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+		&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
+	}
+}
+
+func (p *parser) issuerKey() *seal.PrivateKey {
+	return parse(p, "issuer-key", func(path string) (*seal.PrivateKey, error) {
+		key, err := keyfile.Read(path)
+		return &key, err
+	})
 }

@@ -53,7 +53,7 @@ func (l *lab) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("trailctl", args...)
 	cmd.Dir = l.dir
 	key := ""
-	if args[0] == "backfill" || args[0] == "register" { // nothing else may need it
+	if slices.Contains(strings.Fields("backfill register explain erase prune rekey apply"), args[0]) && !slices.Contains(args, "--out") { // nothing else may need it
 		key = registrytest.APIKey
 	}
 	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key, "SPLUNK_TOKEN="+l.splunkToken)

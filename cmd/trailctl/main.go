@@ -53,6 +53,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			initCommand(), keygenCommand(), ingestCommand(), backfillCommand(), registerCommand(), statusCommand(),
 			reconcileCommand(), exportCommand(), verifyCommand(),
+			explainCommand(), eraseCommand(), pruneCommand(), rekeyCommand(), applyCommand(),
 			recordCommand(), registryCommand(), commitCommand(), benchCommand(), completionCommand(),
 		},
 	}

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"trailctl/pipeline"
-	"trailctl/reconcile"
 )
 
 func (l *lab) status(code int, flags ...string) pipeline.State {
@@ -177,32 +176,6 @@ func TestReadersWriteNothing(t *testing.T) {
 		}
 		return nil
 	})
-}
-
-func TestHolderKeysRotate(t *testing.T) {
-	l := newLab(t)
-	l.backfill(l.calls(0, 2))
-	second := l.keygen("second.key")
-	l.backfill(l.calls(2, 4), "--holder", second)
-	l.backfill(l.calls(4, 6))
-
-	if state := l.status(3, "--key", "vault.key"); *state.RunsOpened != 1 || state.Holder != second || !strings.Contains(state.Reasons[0], second) {
-		t.Errorf("%+v", state)
-	}
-	both := []string{"--key", "vault.key", "--key", "second.key"}
-	l.status(0, both...)
-	l.must(3, "export", "--vault", "vault", "--key", "second.key")
-	for _, got := range l.reconcile(1, each("missing", 0, 6), nil, append(both, "--summary", "summary")...) {
-		l.says(strings.Join(got.Original, ""), got.Tool)
-	}
-	type summary struct {
-		HolderChanges []reconcile.HolderChange `json:"holder_changes"`
-	}
-	if changes := decodeJSON[summary](l, l.read("summary")).HolderChanges; len(changes) != 1 || changes[0].Checkpoint != 2 || changes[0].To != second {
-		t.Errorf("holder changes: %+v", changes)
-	}
-	l.write("vault/runs/000003/0001.events", nil)
-	l.must(1, append([]string{"status", "--vault", "vault"}, both...)...)
 }
 
 func TestSilentServer(t *testing.T) {

@@ -18,6 +18,9 @@ const (
 	Parquet Format = "parquet"
 	Arrow   Format = "arrow"
 	HTML    Format = "html"
+
+	// Order is no table, and its file can have any name.
+	Order Format = "order"
 )
 
 // Names lists formats for a message or for help text.
@@ -29,7 +32,7 @@ func Names(formats []Format) string {
 	return strings.Join(names, ", ")
 }
 
-func (f Format) binary() bool { return f == Parquet || f == Arrow }
+func (f Format) binary() bool { return f == Parquet || f == Arrow || f == Order }
 
 // formatOfName returns the format that a file's extension stands for, or "".
 func formatOfName(path string) Format {
@@ -55,6 +58,8 @@ func formatOfName(path string) Format {
 func (r Request) formatOf(f *File) (Format, error) {
 	format := formatOfName(f.Name)
 	switch {
+	case r.Formats[0] == Order:
+		format = Order
 	case r.Format != "" && (format == "" || len(r.Paths) == 1):
 		format = Format(strings.ToLower(r.Format))
 	case format == "" && (f.target == "" || len(r.Formats) == 1):

@@ -22,7 +22,7 @@ const inMemory = 1 << 20
 type Spool struct {
 	Folder string
 
-	file    *os.File
+	file    *File
 	size    int64
 	cipher  cipher.Block
 	stream  cipher.Stream
@@ -49,10 +49,9 @@ func (s *Spool) flush() (err error) {
 		if s.cipher, err = aes.NewCipher(key); err != nil {
 			return err
 		}
-		if s.file, err = os.CreateTemp(s.Folder, ".trailctl-*.tmp"); err != nil {
+		if s.file, err = NewFile(s.Folder); err != nil {
 			return err
 		}
-		_ = os.Remove(s.file.Name()) // Windows refuses, and Close tries again
 		s.stream = s.newStream()
 	}
 	s.stream.XORKeyStream(s.pending, s.pending)
@@ -94,8 +93,27 @@ func (s *Spool) Each(use func(record []byte) error) error {
 // Close discards the records.
 func (s *Spool) Close() {
 	if s.file != nil {
-		_ = s.file.Close()
-		_ = os.Remove(s.file.Name())
+		s.file.Discard()
 	}
 	*s = Spool{Folder: s.Folder}
+}
+
+// A File is a private temporary file, in the clear. It loses its name at once
+// where the system allows, so that not even a crash leaves it behind.
+type File struct{ *os.File }
+
+// NewFile makes a File in a folder, or with "" in the system's.
+func NewFile(folder string) (*File, error) {
+	file, err := os.CreateTemp(folder, ".trailctl-*.tmp")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(file.Name()) // Windows refuses, and Discard tries again
+	return &File{file}, nil
+}
+
+// Discard closes and removes the file.
+func (f *File) Discard() {
+	_ = f.Close()
+	_ = os.Remove(f.Name())
 }

@@ -1,6 +1,7 @@
 package trail
 
 import (
+	"fmt"
 	"slices"
 
 	"trailctl/seal"
@@ -17,6 +18,20 @@ type DataKey struct {
 type WrappedKey struct {
 	Holder seal.PublicKey `json:"holder"`
 	Sealed []byte         `json:"sealed"`
+}
+
+// CheckHolders refuses a list of holders that is empty, too long, or has a key twice.
+func CheckHolders(holders []seal.PublicKey) error {
+	const most = 32
+	if len(holders) == 0 || len(holders) > most {
+		return fmt.Errorf("name from 1 to %d holders, each with --holder", most)
+	}
+	for i, holder := range holders {
+		if slices.Contains(holders[:i], holder) {
+			return fmt.Errorf("--holder: %s is named twice", holder)
+		}
+	}
+	return nil
 }
 
 // NewDataKey draws a key and wraps it. Nothing keeps its private half in the clear.

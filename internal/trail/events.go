@@ -47,6 +47,23 @@ func Compress(dst, plain []byte) ([]byte, error) {
 	return encoder.EncodeAll(plain, dst), nil
 }
 
+// CompressWithin is Compress into at most so many bytes. A pack that has lost
+// events can be larger than it was, if the others repeated them, so it may try harder.
+func CompressWithin(plain []byte, limit int) ([]byte, error) {
+	packed, err := Compress(make([]byte, 0, limit), plain)
+	if err != nil || len(packed) <= limit {
+		return packed, err
+	}
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	if packed = encoder.EncodeAll(plain, packed[:0]); len(packed) > limit {
+		return nil, errors.New("the events that stay do not fit their pack; erase a neighbour too")
+	}
+	return packed, nil
+}
+
 // Unpack returns the events of a compressed pack.
 func (p Pack) Unpack(packed []byte) ([]Events, error) {
 	decoder, err := decompressor()

@@ -70,6 +70,14 @@ func (m *Manifest) Holders() (keys []seal.PublicKey) {
 	return keys
 }
 
+// EventKey returns the key that the run's events are sealed to.
+func (m *Manifest) EventKey() seal.PublicKey {
+	if m.DataKey == nil {
+		return m.Holder
+	}
+	return m.DataKey.Public
+}
+
 // HasHoldersOf reports whether the run is sealed as an earlier one is. Format 1 had no data key.
 func (m *Manifest) HasHoldersOf(earlier *Manifest) bool {
 	return m.Holder == earlier.Holder && slices.Equal(m.Holders(), earlier.Holders()) &&

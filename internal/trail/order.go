@@ -1,10 +1,13 @@
 package trail
 
 import (
+	"bytes"
 	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"trailctl/internal/event"
 	"trailctl/seal"
@@ -48,6 +51,39 @@ type Terms struct {
 
 // Keep returns how long a prune order keeps a run.
 func (t *Terms) Keep() time.Duration { return time.Duration(t.KeepSeconds) * time.Second }
+
+// Describe says in a sentence what the terms do.
+func (t *Terms) Describe() string {
+	switch t.Kind {
+	case Explain:
+		return fmt.Sprintf("It explains %s.", english.Plural(int(t.Count), "finding", ""))
+	case Erase:
+		return fmt.Sprintf("It erases %s.", english.Plural(int(t.Count), "entry", "entries"))
+	case Prune:
+		return fmt.Sprintf("It keeps each run for %s.", Days(t.Keep()))
+	}
+	var holders []string
+	for _, wrapped := range t.DataKey.Wrapped {
+		holders = append(holders, wrapped.Holder.String())
+	}
+	return fmt.Sprintf("It names as %s %s.", english.PluralWord(len(holders), "holder", ""), english.WordSeries(holders, "and"))
+}
+
+// Days writes a length of time in days, if it is a whole number of them.
+func Days(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d%day == 0 {
+		return english.Plural(int(d/day), "day", "")
+	}
+	return d.String()
+}
+
+// Is reports whether two terms say the same.
+func (t *Terms) Is(other *Terms) bool {
+	ours, _ := t.message()
+	theirs, _ := other.message()
+	return bytes.Equal(ours, theirs)
+}
 
 func (t *Terms) message() ([]byte, error) {
 	text, err := json.Marshal(t)
@@ -96,6 +132,7 @@ type Erasure struct {
 	Run   int        `json:"run"`
 	Kind  event.Kind `json:"kind"`
 	First int64      `json:"first"` // the Seq of the block's first entry
+	Root  event.Hash `json:"root"`  // of the block, which stays
 
 	Entries []Remains     `json:"entries"`
 	Packs   []Replacement `json:"packs"`

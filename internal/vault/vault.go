@@ -210,6 +210,26 @@ func (v *Vault) Registry() string {
 	return address
 }
 
+// Holders returns the public keys of those who hold the trail now.
+func (v *Vault) Holders() []seal.PublicKey {
+	if head := v.Head(); head != nil {
+		return head.Holders()
+	}
+	return append([]seal.PublicKey{v.Settings.Holder}, v.Settings.MoreHolders...)
+}
+
+// CheckTrail returns an error if a trail is named, and the vault holds another.
+func (v *Vault) CheckTrail(name string) error {
+	if name == "" {
+		return nil
+	}
+	id, err := trail.ParseID(name)
+	if err == nil && id != v.Settings.Trail {
+		err = fmt.Errorf("%s holds trail %s, not %s; check --vault, and if it is right, the vault was replaced", v.Name(), v.Settings.Trail, id)
+	}
+	return err
+}
+
 // Subject returns the public name under which an actor's calls are registered.
 func (v *Vault) Subject(actor string) string {
 	if v.Settings.PublicActors && actor != "" {

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"trailctl/internal/order"
+	"trailctl/internal/output"
+	"trailctl/internal/spool"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
+	"trailctl/pipeline"
+)
+
+func applyCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "apply",
+		Usage:     "take in an order that was signed elsewhere",
+		ArgsUsage: "FILE",
+		Description: `Checks the order that explain, erase, prune or rekey wrote with --out, adds it to
+the trail, and carries it out. It needs no holder's key, and can be run again.
+
+Example:
+  trailctl apply --vault vault erase.order
+
+Exit codes: 0 done; 1 the vault is damaged, rolled back or forked; 2 could not run,
+or the order does not count; 3 done in part, and the message says what is left.`,
+		Flags: slices.Concat([]cli.Flag{vaultFlag(), switchFlag("yes", "go ahead with an order that destroys data, and was signed without --yes")}, applyFlags()),
+		Action: func(c *cli.Context) error {
+			p := &parser{Context: c}
+			opts := p.applyOptions()
+			if c.NArg() != 1 {
+				p.fail(errors.New("name one order, as --out wrote it"))
+			}
+			if p.err != nil {
+				return p.err
+			}
+			file, err := os.Open(c.Args().First())
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			if err = applyFile(c, opts, file); err != nil && !errors.As(err, new(exit)) {
+				err = fmt.Errorf("%s: %w", file.Name(), err)
+			}
+			return err
+		},
+	}
+}
+
+func applyFlags() []cli.Flag {
+	return append(writerFlags(), append(uploadFlags(), jsonFlag())...)
+}
+
+func (p *parser) applyOptions() pipeline.Options {
+	return pipeline.Options{Vault: p.vault(), Trail: p.text("trail"), IssuerKey: p.issuerKey(), Upload: uploadOptions(p.Context, &progress{})}
+}
+
+func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
+	p := &parser{Context: c}
+	opts, keys := p.applyOptions(), p.keys()
+	if p.err != nil {
+		return p.err
+	}
+	v, err := vault.Open(opts.Vault)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	if err := v.CheckTrail(opts.Trail); err != nil {
+		return err
+	}
+	draft, err := order.New(v.Vault, keys, c.String("reason"))
+	if err != nil {
+		return err
+	}
+	defer draft.Close()
+	if err := fill(p, draft); errors.Is(err, order.ErrNothingChosen) {
+		sayf("trailctl: %v", err)
+		return exit(exitPartial)
+	} else if err != nil {
+		return err
+	}
+	if draft.Given && c.IsSet("out") {
+		return errors.New("the trail has this order already, so there is nothing to sign")
+	} else if draft.Given {
+		result, err := pipeline.Resume(c.Context, opts, draft.Kind)
+		return sayApplied(c, result, err)
+	}
+	if _, err := draft.Signer(); err != nil {
+		return err
+	}
+	for _, sentence := range draft.Plan {
+		sayf("%s", sentence)
+	}
+	switch draft.Confirmed = c.Bool("yes"); {
+	case c.IsSet("out"):
+		return writeOrder(c, draft, opts.Vault)
+	case draft.Destroys && !draft.Confirmed:
+		return errUnconfirmed
+	}
+	return applyDraft(c, opts, draft)
+}
+
+var errUnconfirmed = errors.New("nothing was changed; this cannot be undone, so add --yes to go ahead")
+
+func writeOrder(c *cli.Context, draft *order.Draft, vaultPath string) error {
+	err := writeOutputs(c, []output.Format{output.Order}, slices.Concat(c.StringSlice("key"), c.Args().Slice(), []string{vaultPath}), func(outputs *output.Set) error {
+		var files []io.Writer
+		for _, file := range outputs.Files {
+			files = append(files, file)
+		}
+		return draft.Sign(c.Context, io.MultiWriter(files...))
+	})
+	if err == nil {
+		sayf("Signed the order. Nothing has changed yet: take it to the host, and run trailctl apply.")
+	}
+	return err
+}
+
+func applyDraft(c *cli.Context, opts pipeline.Options, draft *order.Draft) error {
+	file, err := spool.NewFile("")
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	buffer := bufio.NewWriterSize(file, 256<<10)
+	if err := cmp.Or(draft.Sign(c.Context, buffer), buffer.Flush()); err != nil {
+		return err
+	}
+	return applyFile(c, opts, file.File)
+}
+
+func applyFile(c *cli.Context, opts pipeline.Options, file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	signed, err := order.Read(file, info.Size())
+	if err != nil {
+		return err
+	}
+	if signed.NeedsConsent() && !c.Bool("yes") {
+		sayf("%s", signed.Terms.Describe())
+		return errUnconfirmed
+	}
+	result, err := pipeline.Apply(c.Context, opts, signed)
+	return sayApplied(c, result, err)
+}
+
+func sayApplied(c *cli.Context, result pipeline.Applied, err error) error {
+	if result.Checkpoint == 0 {
+		return err
+	}
+	if result.Repeated {
+		sayf("The trail has this order already.")
+	}
+	sayf("Checkpoint %d has the %s order. %s", result.Checkpoint, result.Kind, result.What)
+	if result.Kind == string(trail.Prune) {
+		sayf("So far %s pruned.", countOf(int64(result.Pruned), "run"))
+	}
+	for _, reason := range result.Reasons {
+		sayf("Not finished: %s", reason)
+	}
+	if c.Bool("json") {
+		err = errors.Join(err, printJSON(result))
+	}
+	if err == nil && len(result.Reasons) > 0 {
+		return exit(exitPartial)
+	}
+	return err
+}

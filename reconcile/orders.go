@@ -1,0 +1,47 @@
+package reconcile
+
+import (
+	"errors"
+	"fmt"
+
+	"trailctl/ingest"
+	"trailctl/internal/order"
+	"trailctl/internal/vault"
+	"trailctl/reconcile/internal/audit"
+)
+
+// Has reports whether a registered entry is in the scope.
+func (s Scope) Has(e *ingest.Call) bool { return s.has(e) }
+
+// readExplanations returns the orders that explain findings, by the findings' ids.
+func (a *auditedVault) readExplanations() (map[string]*vault.Run, error) {
+	explained, err := order.Explained(a.vault)
+	if damage, ok := errors.AsType[*vault.Damage](err); ok {
+		a.Damage, err = append(a.Damage, audit.Damage{Registration: &audit.Registration{}, Note: damage.Cause.Error()}), nil
+	}
+	return explained, err
+}
+
+// explain settles a finding that an order names.
+func (f *Finding) explain(by *vault.Run) {
+	if by != nil && f.Verdict != Corrupt && !f.Verdict.Settled() {
+		f.Note = joinNotes(fmt.Sprintf("was %s; the order in checkpoint %d says: %s", f.Verdict, by.Number, by.Order.Terms.Reason), f.Note)
+		f.Verdict = Explained
+	}
+}
+
+// stateOrders lists the orders, and doubts those that an intruder could have signed.
+func stateOrders(t *tally, a *auditedVault) {
+	settings := &a.vault.Settings
+	for i, o := range a.Orders {
+		terms, r := &o.Run.Order.Terms, a.runOf(o.Run)
+		t.Orders = append(t.Orders, Order{i + 1, string(terms.Kind), terms.Reason, o.Signer.String(), o.Run.Number, r.Entry.RegisteredAt, terms.Describe()})
+		switch {
+		case r.Later:
+			t.doubtf("The %s order in checkpoint %d was registered after --trust-before. It is honoured; ask its holder whether they gave it.", terms.Kind, o.Run.Number)
+		case settings.OwnKey && o.Signer == settings.Holder && !t.Rehearsal && a.view.Before.IsZero():
+			t.doubtf("The %s order in checkpoint %d is signed by the key that the vault made for itself, which anyone on its host could have read. "+
+				"It is honoured; if the host was sound then, give a --trust-before after it.", terms.Kind, o.Run.Number)
+		}
+	}
+}
