@@ -22,9 +22,9 @@ import (
 
 // A bench is one run of the comparison.
 type bench struct {
-	calls, large, rounds int
-	seed                 uint64
-	mix                  workload.Mix
+	calls, large, runs, rounds int
+	seed                       uint64
+	mix                        workload.Mix
 
 	dir, binary, sdk string
 	bars             []bar
@@ -41,6 +41,8 @@ var parts = []struct {
 	{"register", (*bench).register},
 	{"small", (*bench).small},
 	{"large", (*bench).scale},
+	{"follow", (*bench).follow},
+	{"runs", (*bench).manyRuns},
 }
 
 func main() {
@@ -48,10 +50,11 @@ func main() {
 	b := &bench{}
 	flag.IntVar(&b.calls, "calls", 1_000_000, "calls in the main workload")
 	flag.IntVar(&b.large, "large", 10_000_000, "calls in the large vault")
+	flag.IntVar(&b.runs, "runs", 1_000_000, "runs in the old vault")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each side is timed; the median counts")
 	flag.Uint64Var(&b.seed, "seed", 7919, "the workload's seed")
 	mix := flag.String("mix", string(workload.Research), fmt.Sprint("one of ", workload.Mixes))
-	only := flag.String("only", "", "some of poseidon,backfill,formats,checks,register,small,large")
+	only := flag.String("only", "", "some of poseidon,backfill,formats,checks,register,small,large,follow,runs")
 	plot := flag.String("plot", "", "write the speed-ups to this SVG `file`")
 	hashOnly := flag.Bool("hash", false, "time the hash in this process, and print JSON")
 	flag.Parse()

@@ -40,7 +40,7 @@ type Manifest struct {
 	// Recorded has, in a run with all Positions, the lines of recorders that the runs before it saw.
 	Recorded []ingest.Series `json:"recorded,omitempty"`
 
-	// Earlier sums up the runs just before this one: 16, then 256, and so on, as far as their number allows.
+	// Earlier sums up the runs just before this one: 15, then 255, and so on, as far as its number allows.
 	Earlier []Summary `json:"earlier,omitempty"`
 
 	Calls    []Segment `json:"segments"`

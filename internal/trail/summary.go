@@ -9,8 +9,8 @@ import (
 	"trailctl/internal/event"
 )
 
-// SummaryStep is how many runs, and then how many summaries, the next larger summary stands for.
-// The run that follows 16, 256 or 4,096 others carries theirs, so any run is a few steps from the head.
+// SummaryStep spaces the summaries. Every 16th run sums up the runs since the 16th before it, every
+// 256th also those since the 256th before it, and so on. Any run is then a few steps from the head.
 const SummaryStep = 16
 
 // A Summary says enough of some consecutive runs that most commands need not read them.

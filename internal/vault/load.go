@@ -227,9 +227,10 @@ func checkRoots(parts []*Part) error {
 
 // summaries returns those that the next run carries, the shortest first.
 func (v *Vault) summaries() (all []trail.Summary, err error) {
-	for n := trail.SummaryStep; err == nil && n <= v.Last() && v.Last()%n == 0; n *= trail.SummaryStep {
+	next := v.Last() + 1
+	for n := trail.SummaryStep; err == nil && next%n == 0; n *= trail.SummaryStep {
 		var s trail.Summary
-		s, err = v.Total(v.Last() - n + 1)
+		s, err = v.Total(next - n + 1)
 		all = append(all, s)
 	}
 	return all, err
