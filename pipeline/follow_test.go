@@ -296,3 +296,13 @@ func TestOneBadLogStopsNoOther(t *testing.T) {
 		t.Errorf("%+v", h)
 	}
 }
+
+func TestALineThatAFollowHasNotReadYetIsNoInsertion(t *testing.T) {
+	f := newFollowed(t)
+	now := int(time.Now().Unix() - 1787700000)
+	f.append(f.log, calls(0, 1)+calls(now-9, now-8)+calls(now-1, now))
+	f.tick()
+	if totals := f.reconcile(f.content(f.log) + calls(now-5, now-4)).Totals; totals.Uncovered != 1 || totals.Intact != 3 {
+		t.Errorf("%+v", totals)
+	}
+}

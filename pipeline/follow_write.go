@@ -242,6 +242,9 @@ func (w *followWriter) checkBeginning(result *Result) error {
 // doubts says why what was read is not all that was logged. It also warns of a log that has had no call.
 func (w *followWriter) doubts(result *Result) []string {
 	doubts := slices.Clone(result.Doubts)
+	if result.Pruned > 0 {
+		w.monitor.tell(fmt.Sprintf("warning: left out %d calls whose time is pruned", result.Pruned))
+	}
 	for _, source := range result.Sources {
 		for _, warning := range source.Warnings {
 			w.monitor.tell("warning: " + warning)

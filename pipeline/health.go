@@ -16,6 +16,7 @@ import (
 // Health says how far a follow has come. Of the logs' text it has only the servers' names.
 type Health struct {
 	Trail      string `json:"trail"`
+	Rehearsal  bool   `json:"rehearsal"`  // the registry is a local file
 	Checkpoint int    `json:"checkpoint"` // the last that is stored
 
 	// These count from the start of the follow.
@@ -204,5 +205,5 @@ func (m *monitor) noteRegistered(checkpoint int) {
 
 func (m *monitor) noteUpload(r register.Result) {
 	m.noteRegistered(r.Registered)
-	m.with(func(h *Health) { h.PendingCalls, h.Rejected = r.PendingCalls, r.Rejected })
+	m.with(func(h *Health) { h.PendingCalls, h.Rejected, h.Rehearsal = r.PendingCalls, r.Rejected, r.Rehearsal })
 }

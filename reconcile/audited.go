@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
@@ -72,6 +73,12 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 		}
 		a.covered.Join(r.Covers)
 	}
+	if view.Before.IsZero() && v.IsFollowed() && !a.covered.IsZero() {
+		// Lines come a little out of order, so the follow's next run can still add to the last moments.
+		if edge := time.Now().Add(-followLag).UnixMilli(); a.covered.To.Millis > edge {
+			a.covered.From.Millis, a.covered.To.Millis = min(a.covered.From.Millis, edge), edge
+		}
+	}
 	a.joins.settle()
 	a.index.Damaged = func(err error) error {
 		if damage, ok := errors.AsType[*vault.Damage](err); ok {
@@ -82,6 +89,8 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	}
 	return a, nil
 }
+
+const followLag = time.Minute
 
 // outOfScope stands for a run that was read only because a log's event could be in it. No entry of it is judged.
 var outOfScope = &audit.Run{Run: &vault.Run{}}

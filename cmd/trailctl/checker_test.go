@@ -277,7 +277,7 @@ func TestSpecificationExamplesAreTrue(t *testing.T) {
 	id, signer := memberText(checkpoint, "trail"), regexp.MustCompile("This one's is `(0x.*)`").FindStringSubmatch(page)[1]
 	docHash, _ := trail.ID(id).Locate(1)
 	l.says(page, fmt.Sprintf("docHash is `%s`", docHash))
-	pinned := []string{"--registry", url, "--trail", id, "--signer", signer, "--trust-before", "2027-01-06T00:00:00Z"}
+	pinned := []string{"--registry", url, "--trail", id, "--signer", signer, "--trust-before", "2027-01-09T00:00:00Z"}
 	l.must(0, append([]string{"verify", "receipts.jsonl"}, pinned...)...)
 	l.must(0, append([]string{"reconcile", "--vault", "vault", "calls.jsonl"}, pinned...)...)
 	l.must(0, "status", "--vault", "vault", "--key", "holder.key")

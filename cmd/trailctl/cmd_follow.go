@@ -54,7 +54,11 @@ func runFollow(p *parser, backfill pipeline.Options, making pipeline.InitOptions
 		return err
 	}
 	defer follower.Close()
-	if sayf("Following for trail %s, every %s.", follower.Health().Trail, opts.Every); listener != nil {
+	start := follower.Health()
+	if sayf("Following for trail %s, every %s.", start.Trail, opts.Every); start.Rehearsal {
+		sayf("Its registry is a local file, so this is a rehearsal and not independent evidence.")
+	}
+	if listener != nil {
 		sayf("Serving /metrics and /healthz at http://%s", listener.Addr())
 		go metrics.Serve(listener, follower.Health)
 	}

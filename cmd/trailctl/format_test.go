@@ -8,6 +8,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/event"
+	"trailctl/reconcile"
 )
 
 // testdata/format-1 was stored by the first release. Never make it again:
@@ -70,6 +71,21 @@ func TestFormat1(t *testing.T) {
 			t.Errorf("%s:\n%s", check[0], got)
 		}
 	}
+}
+
+// testdata/format-2 has a backfill, a folded follow, an order of each kind, and a run that is still in the journal.
+func TestFormat2(t *testing.T) {
+	l, url, receipts := fixtureLab(t, "format-2")
+	check := []string{"reconcile", "--vault", "vault", "--registry", url, "--rate", "5000", "--trust-before", "2027-01-09", "--json", "calls.jsonl"}
+	got := decodeJSON[summary](l, l.must(0, check...).stdout)
+	if want := (reconcile.Totals{Intact: 4, Explained: 1, Erased: 1}); got.Totals != want || len(got.Orders) != 4 {
+		t.Errorf("%+v", got)
+	}
+	if now := l.export(); !slices.Equal(now, receipts) {
+		t.Errorf("the receipts changed:\n%s", now)
+	}
+	l.status(0, "--key", "second.key")
+	l.says(l.must(0, "backfill", "--vault", "vault", "--issuer-key", "holder.key", "calls.jsonl").stderr, "0 new")
 }
 
 func TestFormat1StillShowsTampering(t *testing.T) {

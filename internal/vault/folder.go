@@ -128,12 +128,15 @@ func (v *Folder) LockFollowing() (unlock func(), err error) {
 	return unlock, err
 }
 
-// IsFollowed reports whether a follow is running.
-func (v *Folder) IsFollowed() bool {
-	if _, err := v.dir.Lstat(followLock); err != nil {
+// IsFollowed reports whether a follow is running on the vault's folder.
+func (v *Vault) IsFollowed() bool {
+	if v.folder == nil {
 		return false
 	}
-	unlock, err := v.lock(followLock, "")
+	if _, err := v.folder.dir.Lstat(followLock); err != nil {
+		return false
+	}
+	unlock, err := (&Folder{v, v.folder.dir}).lock(followLock, "")
 	if err == nil {
 		unlock()
 	}
