@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -64,21 +65,7 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	if err := a.inspect(ctx, blocks, opts); err != nil {
 		return nil, err
 	}
-	for _, r := range a.Runs {
-		// What a pruned run had cannot be told from an insertion.
-		if r.Covers.From.Valid && a.Pruned.Valid && r.Covers.From.Millis <= a.Pruned.Millis {
-			if r.Covers.From = event.At(a.Pruned.Millis + 1); r.Covers.To.Millis <= a.Pruned.Millis {
-				r.Covers = event.Span{}
-			}
-		}
-		a.covered.Join(r.Covers)
-	}
-	if view.Before.IsZero() && v.IsFollowed() && !a.covered.IsZero() {
-		// Lines come a little out of order, so the follow's next run can still add to the last moments.
-		if edge := time.Now().Add(-followLag).UnixMilli(); a.covered.To.Millis > edge {
-			a.covered.From.Millis, a.covered.To.Millis = min(a.covered.From.Millis, edge), edge
-		}
-	}
+	a.settleCovered()
 	a.joins.settle()
 	a.index.Damaged = func(err error) error {
 		if damage, ok := errors.AsType[*vault.Damage](err); ok {
@@ -90,7 +77,25 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	return a, nil
 }
 
-const followLag = time.Minute
+// settleCovered leaves out of the covered span the times in which a call that the trail lacks need not be an insertion.
+func (a *auditedVault) settleCovered() {
+	from, to := int64(math.MinInt64), int64(math.MaxInt64)
+	if a.Pruned.Valid {
+		from = a.Pruned.Millis + 1
+	}
+	if a.view.Before.IsZero() && a.vault.IsFollowed() { // lines come a little out of order, and its next run may have them
+		to = time.Now().Add(-time.Minute).UnixMilli()
+	}
+	for _, r := range a.Runs {
+		if c := &r.Covers; !c.IsZero() {
+			// A run that lies wholly after that still shows that the time up to it is covered.
+			if c.From.Millis, c.To.Millis = min(max(c.From.Millis, from), to), min(c.To.Millis, to); c.To.Millis < from {
+				*c = event.Span{}
+			}
+		}
+		a.covered.Join(r.Covers)
+	}
+}
 
 // outOfScope stands for a run that was read only because a log's event could be in it. No entry of it is judged.
 var outOfScope = &audit.Run{Run: &vault.Run{}}

@@ -45,7 +45,8 @@ func (f *follower) stop() {
 
 // metrics returns the value of each series.
 func (f *follower) metrics() map[string]float64 {
-	reply := must(http.Get(f.url + "/metrics"))
+	reply, err := http.Get(f.url + "/metrics")
+	check(err)
 	defer reply.Body.Close()
 	values := map[string]float64{}
 	for line := range strings.Lines(string(must(io.ReadAll(reply.Body)))) {
