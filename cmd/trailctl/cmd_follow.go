@@ -80,9 +80,11 @@ func runFollow(p *parser, backfill pipeline.Options, making pipeline.InitOptions
 
 func sayFollowed(h pipeline.Health) {
 	sayf("Stopped. Stored %s and %s in %s.", countOf(h.Added, "call"), countOf(h.Others, "other event"), countOf(h.Runs, "run"))
-	if !h.IsDone() {
-		sayf("Not finished: %s and %s are not registered, %s not replicated, and %s failing. See the messages above.",
-			countOf(int64(h.PendingCheckpoints), "checkpoint"), countOf(h.PendingCalls, "call"), countOf(int64(h.PendingReplica), "run"),
-			countOf(int64(h.FailingLogs), "log"))
+	if h.Unprotected > 0 || h.PendingCalls > 0 || h.PendingReplica > 0 {
+		sayf("Not finished: %s and %s to register, %s to replicate, and %s that cannot be read. The next start takes that up.",
+			countOf(int64(h.PendingCheckpoints), "checkpoint"), countOf(h.PendingCalls, "call"), countOf(int64(h.PendingReplica), "run"), countOf(int64(h.FailingLogs), "log"))
+	}
+	if h.Doubts > 0 {
+		sayf("The logs were incomplete %s; see above.", countOf(h.Doubts, "time"))
 	}
 }

@@ -39,6 +39,7 @@ type Set struct {
 	logs     []*log
 	idle     map[string]idleFile // by id
 	failures map[string]*failure
+	doubted map[string]bool
 	notes    []Note
 }
 
@@ -109,7 +110,25 @@ func (s *Set) isOwn(info fs.FileInfo) bool {
 }
 
 // Poll returns what is new. Nothing is passed over until its Read is committed.
-func (s *Set) Poll(ctx context.Context) (reads []*Read) {
+func (s *Set) Poll(ctx context.Context) []*Read {
+	// Files are not seen all at one instant. So one that only starts like a
+	// log is new only if it still does after a pause, and was not caught in a rotation.
+	const pause = 50 * time.Millisecond
+	for s.doubted = map[string]bool{}; ; time.Sleep(pause) {
+		before := len(s.doubted)
+		if reads := s.look(ctx); len(s.doubted) == before {
+			return reads
+		}
+	}
+}
+
+func (s *Set) look(ctx context.Context) (reads []*Read) {
+	s.logs = slices.DeleteFunc(s.logs, func(l *log) bool {
+		if l.ReadBytes == 0 { // it was never committed, and may turn out to be another log
+			l.release()
+		}
+		return l.ReadBytes == 0
+	})
 	began, files := time.Now(), s.list()
 	free := map[string]*file{}
 	for _, f := range files {
@@ -219,7 +238,8 @@ func (s *Set) place(ctx context.Context, f *file) (*Read, error) {
 		return nil, err
 	}
 	idle = idleFile{stamp: stampOf(f.info), checked: time.Now()}
-	for _, l := range s.startingLike(ctx, head) {
+	alike := s.startingLike(ctx, head)
+	for _, l := range alike {
 		if l.file == nil {
 			if is, more, err := l.isIn(ctx, v); err != nil {
 				return nil, err
@@ -235,6 +255,10 @@ func (s *Set) place(ctx context.Context, f *file) (*Read, error) {
 				idle.copyOf, idle.length = l, length
 			}
 		}
+	}
+	if idle.copyOf == nil && len(alike) > 0 && !s.doubted[f.id()] {
+		s.doubted[f.id()] = true
+		return nil, nil
 	}
 	if idle.copyOf != nil || f.stray {
 		s.idle[f.id()] = idle
@@ -295,7 +319,7 @@ func (s *Set) tidy(began time.Time, free map[string]*file, reads []*Read) {
 			l.release()
 		}
 		// A log that today's patterns do not name may be followed again.
-		return l.file == nil && (l.ReadBytes == 0 || time.Since(l.lostAt) > rememberedFor && (l.Inode == "" || InodeOf(l.Path) != l.Inode))
+		return l.file == nil && time.Since(l.lostAt) > rememberedFor && (l.Inode == "" || InodeOf(l.Path) != l.Inode)
 	})
 	maps.DeleteFunc(s.idle, func(id string, _ idleFile) bool { return free[id] == nil })
 	maps.DeleteFunc(s.failures, func(id string, f *failure) bool {
