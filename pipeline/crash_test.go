@@ -287,3 +287,23 @@ func (s *site) reconcile(log string) reconcile.Summary {
 	}
 	return summary
 }
+
+func TestAVaultNeedsNoHardLinks(t *testing.T) {
+	disk.Before = func(op disk.Op) error {
+		if op.Kind == "link" {
+			return syscall.EPERM
+		}
+		return nil
+	}
+	defer func() { disk.Before = nil }()
+	s := newSite(t)
+	opts := pipeline.InitOptions{Vault: s.vault}
+	_, err := pipeline.Init(opts)
+	s.check(err)
+	key := s.key()
+	s.check(os.RemoveAll(s.vault))
+	_, err = pipeline.Init(opts)
+	if s.check(err); s.backfill(calls(0, 2)).Added != 2 || s.key().Public() != key.Public() {
+		t.Error("the run was not stored, or the key was replaced")
+	}
+}

@@ -58,6 +58,7 @@ func newApp() *cli.App {
 		},
 	}
 	quietUsage(app.Commands)
+	groupFlags(app.Commands)
 	return app
 }
 

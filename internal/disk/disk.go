@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -169,8 +170,10 @@ func (d *Dir) Replace(name string, data []byte) error {
 func (d *Dir) Add(name string, data []byte) error {
 	return d.viaTemporary(name, data, func(from, to string) error {
 		err := do(Op{Kind: "link", Path: d.Path(from), To: d.Path(to)}, func() error { return d.root.Link(from, to) })
-		if err != nil {
-			return err
+		if _, absent := d.Lstat(to); err != nil && errors.Is(absent, fs.ErrNotExist) {
+			return d.Rename(from, to) // some file systems have no links, and so no way to keep out a rival
+		} else if err != nil {
+			return cmp.Or(absent, error(&fs.PathError{Op: "create", Path: d.Path(to), Err: fs.ErrExist}))
 		}
 		return d.Sync(filepath.Dir(to))
 	})

@@ -84,7 +84,7 @@ func (f *File) check() error {
 	})
 }
 
-// create links a finished file into place, so that a crash leaves no half of
+// create puts a finished file into place, so that a crash leaves no half of
 // one, and a registry that another process made meanwhile is kept.
 func create(path string) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.tmp")
@@ -106,7 +106,8 @@ func create(path string) error {
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(temp.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	empty, err := os.ReadFile(temp.Name())
+	if err != nil {
 		return err
 	}
 	dir, err := disk.Open(filepath.Dir(path))
@@ -114,7 +115,10 @@ func create(path string) error {
 		return err
 	}
 	defer dir.Close()
-	return dir.Sync(".")
+	if err := dir.Add(filepath.Base(path), empty); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // OpenFile returns the registry in an existing file.

@@ -98,14 +98,31 @@ func copyShipped(folder string) error {
 	return nil
 }
 
-// build uses cgo, and so constant-time ECDH, for the platform whose C compiler is at hand.
+// compilers has Debian's C compiler for each platform that it has one for.
+var compilers = map[string]string{
+	"linux/amd64":   "x86_64-linux-gnu-gcc",
+	"linux/arm64":   "aarch64-linux-gnu-gcc",
+	"windows/amd64": "x86_64-w64-mingw32-gcc",
+}
+
+// build uses cgo, and so constant-time ECDH, wherever it can. Such a binary is static, and needs no C library.
 func build(folder, version, system, arch string) error {
-	cgo, link := "0", "-s -w -X trailctl/internal/version.release="+version
-	if system == runtime.GOOS && arch == runtime.GOARCH {
-		cgo = "1"
+	platform := system + "/" + arch
+	link, env := "-s -w -X trailctl/internal/version.release="+version, []string{"GOOS=" + system, "GOARCH=" + arch}
+	args := []string{"build", "-trimpath", "-o", folder + string(filepath.Separator)}
+	switch compiler, known := compilers[platform]; {
+	case known:
+		if _, err := exec.LookPath(compiler); err != nil {
+			return fmt.Errorf("%w; install it, or name only other platforms", err)
+		}
+		link, env = link+" -linkmode external -extldflags -static", append(env, "CGO_ENABLED=1", "CC="+compiler)
+		args = append(args, "-tags", "netgo,osusergo")
+	case platform == runtime.GOOS+"/"+runtime.GOARCH:
+		env = append(env, "CGO_ENABLED=1")
+	default:
+		env = append(env, "CGO_ENABLED=0")
 	}
-	cmd := exec.Command("go", "build", "-trimpath", "-ldflags", link, "-o", folder+string(filepath.Separator), "./cmd/trailctl")
-	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED="+cgo)
-	cmd.Stderr = os.Stderr
+	cmd := exec.Command("go", append(args, "-ldflags", link, "./cmd/trailctl")...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
 	return cmd.Run()
 }
