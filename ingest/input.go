@@ -27,6 +27,9 @@ type Input struct {
 	// Content, if set, is given the input as it is read, decompressed and in UTF-8.
 	Content io.Writer
 
+	// Finished says to take a last line as it is, even in a file that has just changed.
+	Finished bool
+
 	// Tail, if set, says that Reader gives the rest of a log that is being followed.
 	Tail *Tail
 

@@ -168,7 +168,7 @@ func (r *reading) split() error {
 // splitStream returns the line at which it stopped.
 func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	file := atRest(stored)
-	recent := changedLately(stored)
+	recent := !r.in.Finished && changedLately(stored)
 	meter := newMeter(r.ctx, stored)
 	content := plainContent(meter)
 	if r.in.Tail == nil {

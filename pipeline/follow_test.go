@@ -96,7 +96,7 @@ var logForms = []logForm{
 	{call: func(i int) string {
 		return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"t"}}`+"\n"+`{"jsonrpc":"2.0","id":%[1]d,"result":{}}`+"\n", i)
 	}},
-	{header: "ts,server,tool,actor\r\n", timed: true, call: func(i int) string { return fmt.Sprintf("%d,s,t,\"a\n%d\"\r\n", 1787700000000+i*1000, i) }},
+	{header: "ts,server,tool,actor\r\n", timed: true, call: func(i int) string { return fmt.Sprintf("%d,s,\"t\n%d\",actor\r\n", 1787700000000+i*1000, i) }},
 	{timed: true, call: func(i int) string {
 		line, at := calls(i, i+1), time.UnixMilli(int64(1787700000000+i*1000)).UTC().Format(time.RFC3339Nano)
 		return fmt.Sprintf("%s stdout P %s\n%[1]s stderr F warning %[4]d\n%[1]s stdout F %[3]s", at, line[:40], line[40:], i)

@@ -78,7 +78,7 @@ func compareLog(ctx context.Context, a *auditedVault, opts *Options) (*comparedL
 		Options: c.readings.main, Remember: true, KeepText: len(opts.Keys) > 0, Opens: c.opens, Offered: c.offered, Settled: c.settled,
 	}
 	for _, in := range opts.Inputs {
-		in.Alternatives = c.readings.alternatives
+		in.Alternatives, in.Finished = c.readings.alternatives, true // a fresh copy of an old log is no half-written one
 		source, err := a.index.Read(ctx, in, reading)
 		if err != nil {
 			return nil, err

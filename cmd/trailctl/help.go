@@ -16,7 +16,7 @@ var flagGroups = map[string]string{
 	"Making a vault": "init issuer public-actors continues",
 	"Output":         "out format force summary json all",
 	"Reading logs":   "map set timezone shapes drop",
-	"Registering":    "checkpoint-only chain-id issuer-key calls-per-key rate max-time replica lock",
+	"Sending":        "checkpoint-only chain-id issuer-key calls-per-key rate max-time replica lock",
 	"Splunk":         "splunk search ca-cert splunk-fingerprint splunk-timeout",
 	"Trust":          "registry trail trust-before signer max-lag cache each",
 }

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"trailctl/reconcile"
 )
@@ -191,4 +194,12 @@ func TestCheckingNothingIsNeverClean(t *testing.T) {
 	l.reconcile(3, nil, l.calls(0, 5), "--since", stamp(l.at(100)))
 	l.reconcile(3, nil, l.calls(0, 5), "--server", "server-0", "--server", "mistyped")
 	l.reconcile(1, append(each("missing", 0, 5), "uncovered"), []string{`{"level":"info","msg":"the wrong file"}`})
+}
+
+func TestAFreshCopyOfALogWithNoLastLineEnding(t *testing.T) {
+	l := newLab(t)
+	text, old := []byte("ts,server,tool\n"+stamp(l.at(0))+",files,read\n"+stamp(l.at(1))+",files,write"), time.Now().Add(-time.Hour)
+	l.check(cmp.Or(os.WriteFile(l.path("old.csv"), text, 0o600), os.Chtimes(l.path("old.csv"), old, old), os.WriteFile(l.path("copy.csv"), text, 0o600)))
+	l.must(0, "backfill", "--vault", "vault", "--checkpoint-only", "old.csv")
+	l.expect(0, nil, "reconcile", "--vault", "vault", "--trail", l.trail, "copy.csv")
 }

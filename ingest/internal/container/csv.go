@@ -138,7 +138,7 @@ func (s *splitter) csv(t *table) {
 		if here := s.offset + int64(s.pos); here >= singly && bytes.Count(s.rest()[:n], []byte(`"`))%2 == 1 {
 			var how ending
 			n, how = s.measure(func(b []byte, _ int, atEnd bool) (int, ending) { return recordEnd(b, byte(t.comma), atEnd) })
-			if next, _, _ := bytes.Cut(s.rest()[line:], []byte("\n")); how == open && !t.isWhole(next) {
+			if next, _, _ := bytes.Cut(s.rest()[line:], []byte("\n")); how == open && (s.waits || !t.isWhole(next)) || how == closed && s.recordMayGoOn(s.rest()[:n]) {
 				s.cutOff(halfWritten)
 				return
 			}
@@ -147,12 +147,17 @@ func (s *splitter) csv(t *table) {
 			}
 		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 {
 			return
-		} else if !ended && (s.waits || !t.isWhole(s.rest()) || s.growing && !bytes.HasSuffix(s.rest(), []byte(`"`))) {
+		} else if !ended && (!t.isWhole(s.rest()) || s.recordMayGoOn(s.rest())) {
 			s.cutOff(halfWritten)
 			return
 		}
 		s.take(n, t)
 	}
+}
+
+// recordMayGoOn reports whether a record is the last, and its writer may not have finished its last cell.
+func (s *splitter) recordMayGoOn(record []byte) bool {
+	return len(record) == len(s.rest()) && !bytes.HasSuffix(record, []byte("\n")) && (s.waits || s.growing && !bytes.HasSuffix(record, []byte(`"`)))
 }
 
 // isWhole reports whether a line has all its cells, and no JSON left open in the
