@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"trailctl/ingest"
 	"trailctl/internal/registry"
@@ -51,6 +52,10 @@ type Options struct {
 	CheckpointOnly bool             // registers no document per call for this run
 	CallsPerKey    int              // calls sealed under one ephemeral key; at most, and by default, 1,024
 
+	// Replica and Lock are as in InitOptions. They are kept for the runs after, and the runs before are copied too.
+	Replica string
+	Lock    time.Duration
+
 	// Stored, if set, is told of the run once it is durable, before the upload.
 	Stored func(Result)
 
@@ -84,11 +89,12 @@ type Result struct {
 	SecondVersions int64     `json:"second_versions"`
 	Changed        []Changed `json:"changed"`
 
-	Upload register.Result `json:",embed"`
+	Upload  register.Result `json:",embed"`
+	Replica Replicated      `json:"replica,omitzero"`
 
 	// Reasons say why the backfill is done only in part. A full one has none.
 	Reasons []string `json:"reasons"`
-	Doubts  []string `json:"-"` // those of them that are in neither Sources nor Upload
+	Doubts  []string `json:"-"` // those of them that are in none of Sources, Upload and Replica
 }
 
 // A Changed is a second version of a registered call.
@@ -105,9 +111,9 @@ func (r *Result) noteVersion(source string, e *trail.Entry) {
 	}
 }
 
-// Backfill adds one run to a vault and registers it. After an error the vault
-// is as it was, unless the Result has a Checkpoint: that run is stored, and
-// register.Run will send it.
+// Backfill adds one run to a vault, registers it and copies it to the replica.
+// After an error the vault is as it was, unless the Result has a Checkpoint: that
+// run is stored, and Send will send it.
 func Backfill(ctx context.Context, opts Options) (Result, error) {
 	if err := opts.Validate(); err != nil {
 		return Result{}, err
@@ -120,6 +126,9 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	if err := opts.check(v.Vault); err != nil {
 		return Result{}, err
 	}
+	if err := opts.prepareReplica(ctx, v.Vault); err != nil {
+		return Result{}, err
+	}
 	result := Result{Trail: string(v.Settings.Trail), Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())}
 	if err := store(ctx, v, &opts, &result); err != nil {
 		return result, err
@@ -127,11 +136,8 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	if opts.Stored != nil {
 		opts.Stored(result)
 	}
-	result.Upload, err = register.Uploader{Options: opts.Upload, Folder: v}.Run(ctx)
-	result.Reasons = append(result.Reasons, result.Upload.Reasons...)
-	if err == nil {
-		err = maintain(ctx, v, opts.Upload)
-	}
+	sent, err := send(ctx, v, opts.Upload, func() error { return maintain(ctx, v, opts.Upload) })
+	result.Upload, result.Replica, result.Reasons = sent.Upload, sent.Replica, append(result.Reasons, sent.Reasons...)
 	return result, err
 }
 

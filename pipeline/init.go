@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"trailctl/internal/keyfile"
 	"trailctl/internal/lemma"
 	"trailctl/internal/registry"
+	"trailctl/internal/replica"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/seal"
@@ -37,6 +39,10 @@ type InitOptions struct {
 	CheckpointOnly bool  // register no document per call
 	PublicActors   bool  // register actors' names, not pseudonyms
 	ChainID        int64 // ask the registry to anchor on this chain
+
+	// Replica is s3://BUCKET/PREFIX or a folder to copy every run to, and Lock how long S3 locks each object.
+	Replica string
+	Lock    time.Duration
 
 	// Continues names the trail that this one takes over from, and Reason says why.
 	Continues, Reason string
@@ -63,6 +69,12 @@ func Init(opts InitOptions) (Created, error) {
 		return Created{}, err
 	}
 	if err := vault.CheckRoom(opts.Vault); err != nil {
+		return Created{}, err
+	}
+	if settings.Replica, err = replica.Choose(trail.Replica{}, opts.Replica, opts.Lock); err == nil && opts.Replica != "" {
+		err = replica.Prepare(context.Background(), settings.Replica, opts.Vault)
+	}
+	if err != nil {
 		return Created{}, err
 	}
 	// The key and the registry lie beside the vault, never in it, even if it is called ".".

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/registry"
+	"trailctl/internal/replica"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/register"
@@ -21,6 +23,9 @@ type StatusOptions struct {
 	MaxAge  time.Duration     // if set, no server may have been silent for longer
 	Servers []string          // if any, only these are watched, and each must have a call
 	Keys    []seal.PrivateKey // if any, they must open every run
+
+	// Registry and Trail, if given, choose among what a replica holds.
+	Registry, Trail string
 }
 
 // A State is what a vault says of itself. The registry is not asked, so it is no evidence.
@@ -39,10 +44,15 @@ type State struct {
 	Checkpoints int       `json:"checkpoints"`
 	LastRun     time.Time `json:"last_run,omitzero"`
 
-	Pending            int64 `json:"pending"` // the next two together
+	Pending            int64 `json:"pending"` // the next three together
 	PendingCheckpoints int64 `json:"pending_checkpoints"`
 	PendingCalls       int64 `json:"pending_calls"`
+	PendingReplica     int64 `json:"pending_replica"` // runs
 	Rejected           int64 `json:"rejected"`
+
+	Replica     string `json:"replica,omitempty"`
+	LockSeconds int64  `json:"lock_seconds,omitzero"`
+	IsReplica   bool   `json:"is_replica,omitzero"` // so what is pending is not known
 
 	Servers    []Server `json:"servers"`
 	RunsOpened *int     `json:"runs_opened,omitempty"` // by the keys, if any were given
@@ -59,14 +69,14 @@ type Server struct {
 	Last  time.Time `json:"last,omitzero"`
 }
 
-// Status describes a vault. It writes nothing, and can run during a backfill.
+// Status describes a vault or a replica. It writes nothing, and can run during a backfill.
 func Status(opts StatusOptions) (State, error) {
-	v, err := vault.Open(opts.Vault)
+	v, err := replica.OpenNamed(context.Background(), opts.Vault, opts.Registry, opts.Trail)
 	if err != nil {
 		return State{}, err
 	}
 	defer v.Close()
-	owed, err := register.Uploader{Folder: v}.Owed()
+	owed, uncopied, err := owedBy(v.Folder())
 	if err := cmp.Or(err, v.CheckPresent()); err != nil {
 		return State{}, err
 	}
@@ -79,8 +89,9 @@ func Status(opts StatusOptions) (State, error) {
 		Checkpoints: v.Last(), Servers: serversOf(total), Pruned: v.Pruned, Orders: len(v.Orders()),
 		Calls: total.Entries[event.Call], Others: total.Entries[event.Other], Versions: total.Entries[event.SecondVersion],
 		PendingCheckpoints: int64(owed.PendingCheckpoints), PendingCalls: owed.PendingCalls, Rejected: owed.Rejected,
+		PendingReplica: int64(uncopied), Replica: replica.Of(v).Address, LockSeconds: replica.Of(v).LockSeconds, IsReplica: !v.IsFolder(),
 	}
-	state.Pending = state.PendingCheckpoints + state.PendingCalls
+	state.Pending = state.PendingCheckpoints + state.PendingCalls + state.PendingReplica
 	if v.Settings.Continues != nil {
 		state.Continues = string(v.Settings.Continues.Trail)
 	}
@@ -92,7 +103,7 @@ func Status(opts StatusOptions) (State, error) {
 		state.Holders = append(state.Holders, holder.String())
 	}
 	if state.Holder = state.Holders[0]; opts.MaxAge > 0 {
-		err = state.checkAge(v.Vault, total, opts)
+		err = state.checkAge(v, total, opts)
 	}
 	if len(opts.Keys) > 0 && err == nil {
 		if err = v.Load(func(t *trail.Totals) bool { return t.Last > v.Pruned }); err == nil {
@@ -100,6 +111,17 @@ func Status(opts StatusOptions) (State, error) {
 		}
 	}
 	return state, err
+}
+
+// owedBy returns what a vault owes its registry, and how many runs its replica. A replica, which is nil, cannot say.
+func owedBy(v *vault.Folder) (owed register.Result, uncopied int, err error) {
+	if v == nil {
+		return owed, 0, nil
+	}
+	if owed, err = (register.Uploader{Folder: v}).Owed(); err == nil {
+		uncopied, err = replica.Pending(v)
+	}
+	return owed, uncopied, err
 }
 
 func serversOf(total trail.Summary) (servers []Server) {
@@ -134,7 +156,11 @@ func (s *State) checkAge(v *vault.Vault, total trail.Summary, opts StatusOptions
 	if owed != nil && owed.Manifest.CreatedAt.Before(oldest) {
 		s.Reasons = append(s.Reasons, fmt.Sprintf("checkpoint %d is still not registered; run trailctl register", owed.Number))
 	}
-	return err
+	uncopied, readErr := v.Run(v.Last() - int(s.PendingReplica) + 1)
+	if uncopied != nil && uncopied.Manifest.CreatedAt.Before(oldest) {
+		s.Reasons = append(s.Reasons, fmt.Sprintf("run %d is still not in the replica; run trailctl register", uncopied.Number))
+	}
+	return cmp.Or(err, readErr)
 }
 
 // checkKeys opens the first entry in each run.

@@ -10,6 +10,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/event"
+	"trailctl/internal/replica"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 	"trailctl/internal/version"
@@ -135,10 +136,9 @@ func (o Options) manifest(v *vault.Vault) (next trail.Manifest, err error) {
 		CheckpointOnly: o.CheckpointOnly || settings.CheckpointOnly,
 		ChainID:        cmp.Or(o.ChainID, last.ChainID),
 		DataKey:        last.DataKey,
-		Replica:        last.Replica,
 		Reading:        o.Reading.Over(last.Reading),
 	}
-	if next.DataKey == nil {
+	if next.Replica, err = replica.Choose(last.Replica, o.Replica, o.Lock); err == nil && next.DataKey == nil {
 		next.DataKey, err = trail.NewDataKey(holders)
 	}
 	return next, err

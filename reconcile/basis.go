@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/internal/replica"
 	"trailctl/reconcile/internal/audit"
 )
 
@@ -35,6 +36,9 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 			unconfirmed = true
 			t.doubtf("Not every checkpoint is vouched for: %s.", r.Note)
 		}
+	}
+	if replica.HasUnvouched(a.vault) {
+		t.doubtf("The replica has objects that claim to be run %d. No checkpoint vouches for any, and they were not read.", a.vault.Last()+1)
 	}
 	if a.Unfinished != "" {
 		t.notef("%s has no checkpoint, so it is no evidence and was not read.", a.Unfinished)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"trailctl/internal/event"
+	"trailctl/internal/replica"
 	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/receipt"
 	"trailctl/seal"
@@ -18,6 +19,9 @@ type ExportOptions struct {
 	Vault         string
 	Scope         Scope
 	Tools, Actors []string // if any, a call must have one of each
+
+	// Registry and Trail, if given, choose among what a replica holds.
+	Registry, Trail string
 
 	// Reveal names the fields that a receipt shows: ts, server, tool, actor, outcome
 	// and subject, or all. By default they are the first five.
@@ -56,7 +60,7 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, err
 	if err := opts.Scope.validate(); err != nil {
 		return Exported{}, err
 	}
-	v, err := vault.Open(opts.Vault)
+	v, err := replica.OpenNamed(ctx, opts.Vault, opts.Registry, opts.Trail)
 	if err != nil {
 		return Exported{}, err
 	}
@@ -71,6 +75,6 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, err
 			return opts.Scope.has(e) && among(opts.Tools, e.Record.Tool) && among(opts.Actors, e.Record.Actor)
 		},
 	}
-	done, err := export.Write(ctx, v.Vault, w)
+	done, err := export.Write(ctx, v, w)
 	return Exported{string(v.Settings.Trail), done.Receipts, done.Unopened, done.Damage, done.Format1}, err
 }

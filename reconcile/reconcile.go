@@ -3,25 +3,23 @@
 //
 // [Run] checks a vault against the registry, and then a suspect log against
 // the vault. [Export] writes receipts for chosen calls, and [Verify] checks
-// them with no vault. Both checks believe only the registry and a [Trust].
-// They stream each row of the evidence table as a [Finding], and return a
-// [Summary]. An error means "could not check", never "caught cheating".
+// them with no vault. [Restore] makes a vault of a replica. The checks
+// believe only the registry and a [Trust]. They stream each row of the evidence table as a
+// [Finding], and return a [Summary]. An error means "could not check", never
+// "caught cheating".
 package reconcile
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 
 	"trailctl/ingest"
-	"trailctl/internal/lemma"
-	"trailctl/internal/vault"
+	"trailctl/internal/replica"
 	"trailctl/seal"
 )
 
 // Options say what Run checks.
 type Options struct {
-	Vault  string
+	Vault  string         // a vault's folder, or a replica
 	Inputs []ingest.Input // the suspect log; with none, the vault alone is checked
 
 	// Reading adds to the options that the trail was made with.
@@ -54,20 +52,12 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 	if err := opts.Scope.validate(); err != nil {
 		return Summary{}, err
 	}
-	v, err := vault.Open(opts.Vault)
+	v, view, err := opts.Trust.open(ctx, opts.Vault, replica.Trust{})
 	if err != nil {
 		return Summary{}, err
 	}
 	defer v.Close()
-	if opts.Trust.Registry == "" && v.Settings.Registry != lemma.Hosted {
-		return Summary{}, fmt.Errorf("%s says that it was made for the registry %s, and a vault's word is no evidence; "+
-			"name the registry that you trust with --registry", opts.Vault, cmp.Or(v.Registry(), "(lost)"))
-	}
-	view, err := opts.Trust.view()
-	if err != nil {
-		return Summary{}, err
-	}
-	audited, err := auditVault(ctx, v.Vault, view, &opts)
+	audited, err := auditVault(ctx, v, view, &opts)
 	if err != nil {
 		return Summary{}, err
 	}

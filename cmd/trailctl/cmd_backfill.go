@@ -30,7 +30,7 @@ Example:
 
 Exit codes: 0 all stored and registered; 1 the vault is damaged, rolled back or
 forked, or a log has a registered call with other content; 2 could not run;
-3 stored, but an input is incomplete or something is not registered yet.`,
+3 stored, but an input is incomplete or something is not registered or replicated yet.`,
 		Flags: slices.Concat([]cli.Flag{
 			vaultFlag(),
 			switchFlag("init", "make the vault if there is none"),
@@ -61,6 +61,7 @@ func runBackfill(c *cli.Context) error {
 		},
 		Upload: uploadOptions(c, bar),
 		Splunk: p.splunk(), Pulled: bar.pulling,
+		Replica: making.Replica, Lock: making.Lock,
 	}
 	opts.Inputs, opts.Reading = p.logs(bar)
 	if p.err != nil {
@@ -84,6 +85,7 @@ func runBackfill(c *cli.Context) error {
 		return err
 	}
 	sayUpload(result.Upload)
+	sayReplicated(result.Replica)
 	if c.Bool("json") {
 		err = errors.Join(err, printJSON(result))
 	}

@@ -25,7 +25,7 @@ Example:
 Exit codes: 0 written; 1 part of the vault is damaged, and the rest was written;
 2 could not run; 3 no call was chosen, no --key opens some of them, or some
 are in format 1 and cannot show as little as --reveal names.`,
-		Flags: slices.Concat([]cli.Flag{vaultFlag()}, scopeFlags(), []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{readVaultFlag()}, choiceFlags(), scopeFlags(), []cli.Flag{
 			listFlag("tool", "only calls to the tool `NAME`"),
 			listFlag("actor", "only calls by the actor `ID`"),
 			listFlag("reveal", "show only `FIELD,...`: ts, server, tool, actor, outcome, subject; or all"),
@@ -43,7 +43,7 @@ func runExport(c *cli.Context) error {
 	p := &parser{Context: c}
 	opts := reconcile.ExportOptions{
 		Vault: p.vault(), Scope: p.scope(), Tools: c.StringSlice("tool"), Actors: c.StringSlice("actor"),
-		Keys: p.keys(), Recipient: p.publicKey("recipient"),
+		Keys: p.keys(), Recipient: p.publicKey("recipient"), Registry: p.text("registry"), Trail: p.text("trail"),
 		Progress: func(done, total int64) { bar.calls("exporting", done, total) },
 	}
 	for _, list := range c.StringSlice("reveal") {

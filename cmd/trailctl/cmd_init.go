@@ -25,7 +25,7 @@ Exit codes: 0 made; 2 could not make it.`,
 }
 
 func initFlags() []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "registry", Usage: "register with this `URL|FILE`", DefaultText: "Lemma's if LEMMA_API_KEY is set, else DIR.registry"},
 		&cli.StringFlag{Name: "holder", Usage: "seal calls to the public key `PUBKEY`", DefaultText: "a new vault writes a key to DIR.key"},
 		&cli.StringFlag{Name: "issuer", Usage: "the issuer `ID` that the registry shows", DefaultText: pipeline.DefaultIssuer},
@@ -34,7 +34,7 @@ func initFlags() []cli.Flag {
 		&cli.Int64Flag{Name: "chain-id", Usage: "ask the registry to anchor on chain `N`", DefaultText: "none"},
 		&cli.StringFlag{Name: "continues", Usage: "record that this trail takes over from the trail `ID`"},
 		&cli.StringFlag{Name: "reason", Usage: "say why, as `TEXT`, with --continues"},
-	}
+	}, replicaFlags()...)
 }
 
 func (p *parser) initOptions() pipeline.InitOptions {
@@ -42,6 +42,7 @@ func (p *parser) initOptions() pipeline.InitOptions {
 		Vault: p.vault(), Registry: p.text("registry"), Holder: p.publicKey("holder"), Issuer: p.text("issuer"),
 		CheckpointOnly: p.Bool("checkpoint-only"), PublicActors: p.Bool("public-actors"), ChainID: p.Int64("chain-id"),
 		Continues: p.text("continues"), Reason: p.text("reason"),
+		Replica: p.text("replica"), Lock: parse(p, "lock", parseDuration),
 	}
 	if opts.Registry == "" && apiKey() != "" {
 		opts.Registry = pipeline.Hosted

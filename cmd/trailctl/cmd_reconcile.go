@@ -25,7 +25,7 @@ Example:
 
 Exit codes: 0 all intact; 1 tampering found; 2 could not run; 3 not everything
 could be vouched for.`,
-		Flags: slices.Concat([]cli.Flag{vaultFlag()}, trustFlags(), scopeFlags(), []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{readVaultFlag()}, trustFlags(), scopeFlags(), []cli.Flag{
 			switchFlag("calls-only", "leave out the events that are no part of a call, as for a filtered export"),
 			keyFlag("shows hashes, and what changed inside events"),
 			switchFlag("each", "also look up every call's own document"),
@@ -51,7 +51,7 @@ func runReconcile(c *cli.Context) error {
 			return err
 		}
 		// A pull that is not whole is an error here, or all that it lacks would be missing.
-		stream := search.Export(c.Context, splunk.Range{Event: searchPeriod(c.Context, opts.Vault, opts.Scope)})
+		stream := search.Export(c.Context, splunk.Range{Event: searchPeriod(c.Context, &opts)})
 		defer stream.Close()
 		opts.Inputs = append(opts.Inputs, splunkInput(stream, bar))
 	}

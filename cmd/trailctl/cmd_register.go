@@ -8,16 +8,17 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"trailctl/internal/registry"
+	"trailctl/pipeline"
 	"trailctl/register"
 )
 
 func registerCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "register",
-		Usage: "send the registry what is still owed",
+		Usage: "send the registry and the replica what is still owed",
 		Description: `Sends the checkpoints that are owed, in order, and then a document for each call,
 to the registry that the vault was made for. It can be stopped and run again at any time.
-A remote registry needs the API key in LEMMA_API_KEY.
+The replica gets the runs that it lacks. A remote registry needs the API key in LEMMA_API_KEY.
 
 Example:
   trailctl register --vault vault --rate 100 --max-time 8h
@@ -42,12 +43,13 @@ func runRegister(c *cli.Context) error {
 	var bar progress
 	options := uploadOptions(c, &bar)
 	options.RetryRejected = c.Bool("retry-rejected")
-	result, err := register.Run(c.Context, options)
+	result, err := pipeline.Send(c.Context, options)
 	bar.clear()
-	if result.Registry == "" { // the vault could not be opened
+	if result.Upload.Registry == "" { // the vault could not be opened
 		return err
 	}
-	sayUpload(result)
+	sayUpload(result.Upload)
+	sayReplicated(result.Replica)
 	if err != nil {
 		result.Reasons = append(result.Reasons, err.Error())
 	}

@@ -25,20 +25,24 @@ Example:
   trailctl status --vault vault --max-age 36h
 
 Exit codes: 0 shown; 1 the vault is damaged; 2 could not run; 3 a server is
-silent, or a checkpoint unregistered, for over --max-age, or a run opens with no --key.`,
-		Flags: []cli.Flag{
-			vaultFlag(),
+silent, or a run unregistered or not replicated, for over --max-age, or a run
+opens with no --key.`,
+		Flags: append([]cli.Flag{
+			readVaultFlag(),
 			&cli.StringFlag{Name: "max-age", Usage: "demand a call from every server within this `DURATION`, such as 36h or 7d"},
 			keyFlag("must, with the others given, open every run"),
 			jsonFlag(),
-		},
+		}, choiceFlags()...),
 		Action: runStatus,
 	}
 }
 
 func runStatus(c *cli.Context) error {
 	p := &parser{Context: c}
-	opts := pipeline.StatusOptions{Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Keys: p.keys()}
+	opts := pipeline.StatusOptions{
+		Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Keys: p.keys(),
+		Registry: p.text("registry"), Trail: p.text("trail"),
+	}
 	if p.noArguments(); p.err != nil {
 		return p.err
 	}
@@ -79,8 +83,18 @@ func printState(out io.Writer, s pipeline.State) error {
 	}
 	line("checkpoints", fmt.Sprint(s.Checkpoints))
 	line("last run", timeOrDash(s.LastRun))
-	line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))
-	line("rejected", humanize.Comma(s.Rejected))
+	if s.IsReplica {
+		line("pending", "not known: this is a replica")
+	} else {
+		line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))
+		line("rejected", humanize.Comma(s.Rejected))
+	}
+	if s.Replica != "" && !s.IsReplica {
+		line("replica", fmt.Sprintf("%s, %s pending", s.Replica, countOf(s.PendingReplica, "run")))
+	}
+	if s.LockSeconds > 0 {
+		line("lock", (time.Duration(s.LockSeconds) * time.Second).String())
+	}
 	if s.RunsOpened != nil {
 		line("keys open", fmt.Sprintf("%d of %d runs", *s.RunsOpened, s.Checkpoints))
 	}

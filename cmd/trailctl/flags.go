@@ -25,6 +25,11 @@ func vaultFlag() cli.Flag {
 	return &cli.StringFlag{Name: "vault", Usage: "the vault's folder, `DIR`", TakesFile: true}
 }
 
+// readVaultFlag is the vaultFlag of a command that only reads.
+func readVaultFlag() cli.Flag {
+	return &cli.StringFlag{Name: "vault", Usage: "the vault's folder, `DIR`, or its replica", TakesFile: true}
+}
+
 // apiKey is never a flag, which other users of the host could read.
 func apiKey() string { return strings.TrimSpace(os.Getenv("LEMMA_API_KEY")) }
 

@@ -52,7 +52,7 @@ func newApp() *cli.App {
 		OnUsageError:              usageError,
 		Commands: []*cli.Command{
 			initCommand(), keygenCommand(), ingestCommand(), backfillCommand(), registerCommand(), statusCommand(),
-			reconcileCommand(), exportCommand(), verifyCommand(),
+			reconcileCommand(), exportCommand(), verifyCommand(), restoreCommand(),
 			recordCommand(), registryCommand(), commitCommand(), benchCommand(), completionCommand(),
 		},
 	}

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/internal/replica"
 	"trailctl/internal/splunk"
 	"trailctl/internal/trail"
-	"trailctl/internal/vault"
 	"trailctl/reconcile"
 )
 
@@ -16,11 +16,12 @@ const scopeMargin = 48 * time.Hour
 
 // searchPeriod returns the _time range in which Splunk has the events of a scope.
 // A scope goes by the events' own times, so the range must be wider.
-func searchPeriod(ctx context.Context, vaultPath string, scope reconcile.Scope) (period splunk.Period) {
+func searchPeriod(ctx context.Context, opts *reconcile.Options) (period splunk.Period) {
+	scope := opts.Scope
 	if scope.Since.IsZero() && scope.Until.IsZero() {
 		return period
 	}
-	times := registeredTimes(ctx, vaultPath, scope)
+	times := registeredTimes(ctx, opts)
 	for _, end := range []time.Time{scope.Since, scope.Until} {
 		if !end.IsZero() {
 			times.Add(event.TimeOf(end))
@@ -38,8 +39,9 @@ func searchPeriod(ctx context.Context, vaultPath string, scope reconcile.Scope) 
 // registeredTimes returns the span of the times that containers gave the scope's
 // entries. It can only widen a search, so it need not trust the vault. It passes
 // over what it cannot read, which the check itself reports.
-func registeredTimes(ctx context.Context, vaultPath string, scope reconcile.Scope) (times event.Span) {
-	v, err := vault.Open(vaultPath)
+func registeredTimes(ctx context.Context, opts *reconcile.Options) (times event.Span) {
+	scope := opts.Scope
+	v, err := replica.OpenNamed(ctx, opts.Vault, opts.Trust.Registry, opts.Trust.Trail)
 	if err != nil {
 		return times
 	}

@@ -12,17 +12,18 @@ import (
 type Link struct {
 	Lost bool // some runs are gone
 	Err  error
+	At   int // the first run that it puts in doubt, or 0 if that is not known
 }
 
 func checkLink(before, p *Part) Link {
 	switch first, last := before.Last+1, p.First-1; {
 	case first == last:
-		return Link{true, fmt.Errorf("checkpoint %d is lost from the vault", first)}
+		return Link{true, fmt.Errorf("checkpoint %d is lost from the vault", first), first}
 	case first < last:
-		return Link{true, fmt.Errorf("checkpoints %d to %d are lost from the vault", first, last)}
+		return Link{true, fmt.Errorf("checkpoints %d to %d are lost from the vault", first, last), first}
 	case p.Run != nil && p.Run.Fault != nil || before.Run != nil && before.Run.Fault != nil:
 	case p.Previous != before.Root:
-		return Link{false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", p.First, before.Last)}
+		return Link{false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", p.First, before.Last), p.First}
 	}
 	return Link{}
 }
@@ -42,6 +43,7 @@ func (v *Vault) Breaks() (links []Link) {
 			}
 		}
 		if link.Err != nil {
+			link.At = before.Last + 1
 			links = append(links, link)
 		}
 		earlier.Join(p.Past)
@@ -54,12 +56,12 @@ func (v *Vault) Breaks() (links []Link) {
 		if run.Fault == nil && run.Manifest.SettingsHash != settings[run.Format()] && !settingsSeen {
 			settingsSeen = true
 			links = append(links, Link{false, fmt.Errorf(
-				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
+				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number), run.Number})
 		}
 		whole, earlierRun = whole && run.Fault == nil && len(links) == 0, run
 	}
 	for _, err := range v.misstated {
-		links = append(links, Link{false, err})
+		links = append(links, Link{Err: err})
 	}
 	return links
 }
@@ -88,7 +90,7 @@ func (v *Vault) CheckChain() (err error) {
 		err = cmp.Or(err, link.Err)
 	}
 	if err != nil {
-		return &Damage{v.Name(), err}
+		return &Damage{Where: v.Name(), Cause: err}
 	}
 	return nil
 }

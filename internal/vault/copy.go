@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 	"time"
 
 	"trailctl/internal/disk"
@@ -258,7 +259,7 @@ func (b *Block) EncodeRows(to io.Writer, entries []trail.Entry) error {
 	return cmp.Or(w.add(entries), w.close())
 }
 
-// DecodeRows reads what EncodeRows wrote. The error wraps ErrDamaged unless those are the block's rows.
+// DecodeRows reads what EncodeRows wrote, as a Store returns it. The error wraps ErrDamaged unless those are the block's rows.
 func (b *Block) DecodeRows(encoded []byte) ([]trail.Entry, error) {
 	f := &rowFile{}
 	err := f.readFooter(bytes.NewReader(encoded), int64(len(encoded)))
@@ -266,5 +267,8 @@ func (b *Block) DecodeRows(encoded []byte) ([]trail.Entry, error) {
 	if err == nil {
 		entries, err = f.read(b, true)
 	}
-	return b.sealedChecked(b.unpacked(entries, err))
+	if _, err := b.sealedChecked(b.unpacked(slices.Clone(entries), err)); err != nil {
+		return nil, err
+	}
+	return entries, nil
 }

@@ -16,10 +16,11 @@ import (
 )
 
 const (
-	writeLock  = "backfill.lock"
-	uploadLock = "upload.lock"
-	followLock = "follow.lock"
-	copyLock   = "copy.lock"
+	writeLock   = "backfill.lock"
+	uploadLock  = "upload.lock"
+	followLock  = "follow.lock"
+	copyLock    = "copy.lock"
+	replicaLock = "replica.lock"
 )
 
 // ErrBusy means that another process holds a lock.
@@ -63,6 +64,9 @@ func CreateFrom(path string, settings []byte) error {
 
 // CheckRoom returns an error unless a vault can be made at path.
 func CheckRoom(path string) error {
+	if err := refuseReplica(path); err != nil {
+		return err
+	}
 	dir, err := disk.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -83,6 +87,9 @@ func CheckRoom(path string) error {
 
 // Open opens the vault in a folder, and writes nothing.
 func Open(path string) (*Folder, error) {
+	if err := refuseReplica(path); err != nil {
+		return nil, err
+	}
 	dir, err := disk.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, noVault(path)
@@ -142,7 +149,16 @@ func (v *Folder) IsFollowed() bool {
 
 // LockCopying waits until no other process moves, rewrites or removes the files of runs.
 func (v *Folder) LockCopying(ctx context.Context) (unlock func(), err error) {
-	lock := flock.New(v.dir.Path(copyLock), flock.SetPermissions(0o600))
+	return v.await(ctx, copyLock)
+}
+
+// LockReplica waits until no other process copies to the replica.
+func (v *Folder) LockReplica(ctx context.Context) (unlock func(), err error) {
+	return v.await(ctx, replicaLock)
+}
+
+func (v *Folder) await(ctx context.Context, name string) (func(), error) {
+	lock := flock.New(v.dir.Path(name), flock.SetPermissions(0o600))
 	if _, err := lock.TryLockContext(ctx, lockPause); err != nil {
 		return nil, err
 	}

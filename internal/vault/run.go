@@ -164,14 +164,16 @@ func Unavailable(err error) bool {
 }
 
 // Damaged wraps an error from reading the run's files in ErrDamaged, unless the system is at fault.
-func (r *Run) Damaged(err error) error { return r.vault.damaged(err) }
+func (r *Run) Damaged(err error) error { return r.vault.damagedIn(r.Number, err) }
 
-func (v *Vault) damaged(err error) error {
+func (v *Vault) damaged(err error) error { return v.damagedIn(0, err) }
+
+func (v *Vault) damagedIn(run int, err error) error {
 	switch {
 	case err == nil, errors.Is(err, ErrDamaged):
 		return err
 	case Unavailable(err):
 		return fmt.Errorf("%s: %w", v.Name(), err)
 	}
-	return &Damage{v.Name(), err}
+	return &Damage{v.Name(), err, run}
 }

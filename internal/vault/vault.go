@@ -13,6 +13,7 @@
 //	pruned.json                  up to which run a prune order has been carried out
 //	state/                       how far the upload and the replica have come; no evidence
 //	staging/, copying/           a run, or a shared folder, that is being written
+//	restoring/                   the whole vault, while a restore writes it
 //	set-aside/                   runs that were never finished
 //
 // A [Vault] reads a trail from any [Store], and trusts nothing that it reads. It
@@ -156,7 +157,7 @@ func (v *Vault) readSettings(path string) error {
 	if v.Settings = (Settings{Trail: v.trailOfRuns()}); v.Settings.Trail != "" {
 		return nil
 	}
-	return &Damage{filepath.Join(path, settingsFile), err}
+	return &Damage{Where: filepath.Join(path, settingsFile), Cause: err}
 }
 
 func (v *Vault) trailOfRuns() trail.ID {
@@ -175,10 +176,11 @@ func (v *Vault) trailOfRuns() trail.ID {
 type Damage struct {
 	Where string
 	Cause error
+	Run   int // in which it was found, if that is known
 }
 
 func (d *Damage) Error() string {
-	return fmt.Sprintf("%v: %s: %v; keep it as evidence, then restore a backup or start anew with init --continues", ErrDamaged, d.Where, d.Cause)
+	return fmt.Sprintf("%v: %s: %v; keep it as evidence, then restore it from a replica or start anew with init --continues", ErrDamaged, d.Where, d.Cause)
 }
 
 // Unwrap returns ErrDamaged and the cause.
@@ -193,6 +195,17 @@ func (v *Vault) SettingsText() []byte { return v.settingsText }
 // IsFolder reports whether the vault is one on disk, and no replica.
 func (v *Vault) IsFolder() bool { return v.folder != nil }
 
+// Folder returns the vault as one that can be written, or nil for a replica.
+func (v *Vault) Folder() *Folder {
+	if v.folder == nil {
+		return nil
+	}
+	return &Folder{v, v.folder.dir}
+}
+
+// Store returns what the vault is read from.
+func (v *Vault) Store() Store { return v.store }
+
 // Name says where the vault is.
 func (v *Vault) Name() string { return v.store.Name() }
 
@@ -200,7 +213,7 @@ func (v *Vault) Name() string { return v.store.Name() }
 // Only a writer may take the vault's word for it.
 func (v *Vault) Registry() string {
 	address := v.Settings.Registry
-	if strings.HasPrefix(address, "../") {
+	if v.IsFolder() && strings.HasPrefix(address, "../") {
 		folder := v.Name()
 		if filepath.Base(folder) == "." || filepath.Base(folder) == ".." {
 			return filepath.FromSlash(folder + "/" + address)

@@ -1,0 +1,82 @@
+package vault
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+
+	"trailctl/internal/disk"
+)
+
+const restoringDir = "restoring"
+
+// Build makes a vault in a new or empty folder, and has fill complete it out of sight. The settings
+// come into place last, so what a crash leaves takes no run, and the next Build starts it again.
+func Build(folder string, settings []byte, fill func(*Folder) error) error {
+	if err := CheckRoomToBuild(folder); err != nil {
+		return err
+	}
+	_, absent := os.Lstat(folder)
+	if err := disk.Make(folder); err != nil {
+		return err
+	}
+	dir, err := disk.Open(folder)
+	if err != nil {
+		return err
+	}
+	err = build(dir, settings, fill)
+	if dir.Close(); err != nil && absent != nil && !errors.Is(err, ErrBusy) && CheckRoom(folder) == nil {
+		_ = os.RemoveAll(folder) // it has only the lock
+	}
+	return err
+}
+
+// CheckRoomToBuild is CheckRoom that allows what an unfinished Build left.
+func CheckRoomToBuild(folder string) error {
+	_, noRestore := os.Lstat(path.Join(folder, restoringDir))
+	if _, err := os.Lstat(path.Join(folder, settingsFile)); noRestore == nil && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return CheckRoom(folder)
+}
+
+func build(dir *disk.Dir, settings []byte, fill func(*Folder) error) error {
+	outer := &Folder{&Vault{store: &folderStore{dir: dir}}, dir}
+	unlock, err := outer.lock(writeLock, "another restore is writing to it")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := CheckRoomToBuild(dir.Path(".")); err != nil {
+		return err
+	}
+	parts := []string{runsDir, stateDir, prunedFile, uploadLock, settingsFile}
+	for _, name := range append(parts, restoringDir) {
+		if err := dir.Remove(name); err != nil {
+			return err
+		}
+	}
+	if err := fillNew(dir.Path(restoringDir), settings, fill); err != nil {
+		return cmp.Or(err, dir.Remove(restoringDir))
+	}
+	for _, name := range parts {
+		if err := dir.Rename(path.Join(restoringDir, name), name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return dir.Remove(restoringDir)
+}
+
+func fillNew(folder string, settings []byte, fill func(*Folder) error) error {
+	if err := CreateFrom(folder, settings); err != nil {
+		return err
+	}
+	v, err := Open(folder)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	return fill(v)
+}
