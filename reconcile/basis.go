@@ -49,6 +49,8 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 		t.doubtf("A rollback of the vault cannot be ruled out: %s.", beyond.Note)
 	case a.Grew:
 		t.notef("A backfill added run %d during this check, which leaves it out.", beyond.Number)
+	case a.Lags:
+		t.doubtf("The registry has checkpoint %d, from the last hour, and this replica does not have it yet. Check again once it is copied.", beyond.Number)
 	case !beyond.Later:
 	case len(opts.Inputs) == 0 || !opts.Scope.Until.IsZero() && !opts.Scope.Until.After(a.view.Before):
 		t.notef("The registry has checkpoint %d, from after --trust-before, and this vault does not.", beyond.Number)

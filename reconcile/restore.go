@@ -189,7 +189,8 @@ func (r *Restored) describe(v *vault.Vault, chain *audit.Chain) {
 	}
 	if beyond := chain.Beyond; beyond != nil {
 		r.RolledBack = !beyond.Later
-		reasonf("the registry has checkpoint %d, and the replica does not. This vault is evidence, but can take no further run; start a trail with init --continues", beyond.Number)
+		reasonf("the registry has checkpoint %d, and the replica does not. This vault is evidence, but can take no further run; "+
+			"run register on the old vault if there is one and restore again, or start a trail with init --continues", beyond.Number)
 	} else if replica.HasUnvouched(v) {
 		reasonf("the replica has a run %d that was never registered, and anyone with its credentials could have written it. "+
 			"It was left out, with any after it; backfill the logs since run %d again", v.Last()+1, v.Last())

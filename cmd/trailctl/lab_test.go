@@ -30,6 +30,7 @@ type lab struct {
 	start    time.Time // of call 0
 
 	splunkToken string
+	env         []string
 }
 
 func newLab(t *testing.T, initFlags ...string) *lab {
@@ -52,11 +53,14 @@ type outcome struct {
 func (l *lab) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("trailctl", args...)
 	cmd.Dir = l.dir
-	key := ""
+	key, s3User := "", "reader"
 	if args[0] == "backfill" || args[0] == "register" { // nothing else may need it
-		key = registrytest.APIKey
+		key, s3User = registrytest.APIKey, "writer"
+	} else if args[0] == "init" {
+		s3User = "writer"
 	}
 	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key, "SPLUNK_TOKEN="+l.splunkToken)
+	cmd.Env = append(append(cmd.Env, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID="+s3User), l.env...)
 	return cmd
 }
 

@@ -29,11 +29,12 @@ type catalog struct {
 	head    int
 	growing bool // the runs after the registry's last are looked for too
 
-	passedOver bool // some object claims to be the run after the head
+	passedOver bool // some object could be the run after the head
 
 	chosen map[int]commit.Hash // by the registry, or by their link to the run before
 	kept   map[int]*runObject
 	bytes  int
+	streak streak
 }
 
 type group struct {
@@ -123,6 +124,7 @@ func (s *store) run(number int) (*runObject, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.readAhead(number, g)
 	rivals := g.claims[number]
 	if root, known := s.chosen[number]; known {
 		return s.keep(s.read(number, root))
@@ -265,6 +267,7 @@ func (s *store) lastRegistered() (int, error) {
 
 // extend moves the head over the runs that follow it.
 func (s *store) extend() error {
+	s.passedOver = false
 	delete(s.listed, (s.head+1)/groupRuns)
 	for s.head < s.trust.last() {
 		number := s.head + 1
@@ -300,16 +303,18 @@ func (s *store) unregisteredRun(number int) (*runObject, error) {
 			rivals[root] = early
 		}
 	}
-	if len(rivals) == 0 && !s.trust.Restoring {
+	early := len(rivals) > 0
+	if !early {
 		rivals = g.claims[number]
 	}
 	runs, err := s.readAll(number, rivals)
 	if err != nil && !errors.Is(err, errRefused) && !errors.Is(err, errRivals) {
 		return nil, err
 	}
-	if runs = slices.DeleteFunc(runs, func(r *runObject) bool { return r.previous() != s.chosen[number-1] }); len(runs) == 1 {
+	runs = slices.DeleteFunc(runs, func(r *runObject) bool { return r.previous() != s.chosen[number-1] })
+	if len(runs) == 1 && (early || !s.trust.Restoring) {
 		return runs[0], nil
 	}
-	s.passedOver = len(g.claims[number]) > 0
+	s.passedOver = len(runs) > 0 || err != nil || g.crowded
 	return nil, nil
 }

@@ -51,6 +51,7 @@ type Chain struct {
 	Unfinished string        // a folder with no checkpoint
 	Beyond     *Registration // of the checkpoint after the vault's last, unless the registry has none
 	Grew       bool          // a backfill added that one during the check
+	Lags       bool          // that one is so new that it may be on its way to this replica
 
 	cacheBelieved bool
 }
@@ -169,6 +170,9 @@ func (r *Run) Cover(span event.Span) {
 
 func (r *Run) registeredOrMade() time.Time { return cmp.Or(r.Entry.RegisteredAt, r.Manifest.CreatedAt) }
 
+// copyTime is how long after its registration a run may take to reach a replica.
+const copyTime = time.Hour
+
 // lookBeyond asks for the checkpoint after the vault's last.
 func (c *Chain) lookBeyond(ctx context.Context, v *vault.Vault, view *RegistryView) error {
 	next := v.Last() + 1
@@ -187,8 +191,11 @@ func (c *Chain) lookBeyond(ctx context.Context, v *vault.Vault, view *RegistryVi
 	if c.Grew = run != nil && run.Fault == nil && run.Checkpoint.Root == r.Entry.Root; err != nil {
 		return err
 	}
-	if !c.Grew && !r.Later {
-		c.Lost = true
+	if c.Grew || r.Later {
+		return nil
+	}
+	c.Lost, c.Lags = true, !v.IsFolder() && time.Since(r.Entry.RegisteredAt) < copyTime
+	if !c.Lags {
 		c.Damage = append(c.Damage, Damage{&r, "the registry has a later checkpoint than the vault's last: the vault was rolled back, or is an old copy"})
 	}
 	return nil
