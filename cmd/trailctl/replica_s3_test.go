@@ -12,6 +12,9 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"trailctl/commit"
+	"trailctl/internal/lemma"
+	"trailctl/internal/trail"
 	"trailctl/pipeline"
 )
 
@@ -58,6 +61,10 @@ func intruderInBucket(l *s3Lab) {
 	}
 	l.initVault("other", "--replica", l.replica)
 	l.must(0, "backfill", "--vault", "other", "--checkpoint-only", "night")
+
+	// The intruder has the API key too, and registers a checkpoint far ahead.
+	far, cid := trail.ID(l.trail).Locate(999999999)
+	l.check(l.registry.File.Register(l.Context(), lemma.Document{DocHash: far, CID: cid, Root: commit.Hash{31: 1}, Issuer: "intruder", Subject: "forged"}))
 
 	l.remove("vault")
 	for _, info := range l.versions(l.trail) {

@@ -103,10 +103,10 @@ func (c *copier) catchUp(ctx context.Context) error {
 		return outage{err}
 	}
 	for c.Copied.Number < v.Last() {
-		if err := c.copyRuns(ctx, c.Copied.Number+1, min(c.Copied.Number+batchRuns, v.Last())); err != nil {
+		if err := c.copyRuns(ctx, c.Copied.Number+1, min((c.Copied.Number/batchRuns+1)*batchRuns, v.Last())); err != nil {
 			return err
 		}
-		if len(v.Parts()) > batchRuns {
+		if c.Copied.Number%batchRuns == 0 {
 			if err := v.Forget(); err != nil {
 				return err
 			}

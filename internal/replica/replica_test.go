@@ -123,8 +123,8 @@ func TestForgedObjectsCostLittle(t *testing.T) {
 	_, err := Copy(t.Context(), s.Folder)
 	check(t, err)
 	keys := layoutOf(s.address, s.Settings.Trail)
-	forge := func(number, root int, size int64) {
-		name := filepath.Join(s.address, keys.run(number, commit.Hash{29: byte(root >> 16), 30: byte(root >> 8), 31: byte(root)}))
+	forge := func(number int, root byte, size int64) {
+		name := filepath.Join(s.address, keys.run(number, commit.Hash{31: root}))
 		check(t, errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, nil, 0o600), os.Truncate(name, size)))
 	}
 	forge(4, 0, 64<<30)
@@ -143,7 +143,7 @@ func TestForgedObjectsCostLittle(t *testing.T) {
 		return
 	}
 	for root := range maxListed {
-		forge(1, root, 0)
+		check(t, os.Link(filepath.Join(s.address, keys.run(1, commit.Hash{31: 1})), filepath.Join(s.address, keys.run(1, commit.Hash{1: 1, 30: byte(root >> 8), 31: byte(root)}))))
 	}
 	s.expectWhole(t)
 	if _, err := Open(t.Context(), s.address, Trust{}); !errors.Is(err, errRivals) {

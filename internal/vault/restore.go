@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 
 	"trailctl/internal/disk"
 )
@@ -35,8 +36,8 @@ func Build(folder string, settings []byte, fill func(*Folder) error) error {
 
 // CheckRoomToBuild is CheckRoom that allows what an unfinished Build left.
 func CheckRoomToBuild(folder string) error {
-	_, noRestore := os.Lstat(path.Join(folder, restoringDir))
-	if _, err := os.Lstat(path.Join(folder, settingsFile)); noRestore == nil && errors.Is(err, fs.ErrNotExist) {
+	_, noRestore := os.Lstat(filepath.Join(folder, restoringDir))
+	if _, err := os.Lstat(filepath.Join(folder, settingsFile)); noRestore == nil && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return CheckRoom(folder)
