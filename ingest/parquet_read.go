@@ -12,6 +12,7 @@ import (
 
 	"trailctl/ingest/internal/container"
 	"trailctl/internal/safeparquet"
+	"trailctl/internal/spool"
 )
 
 var parquetLimits = safeparquet.Limits{Footer: 64 << 20, GroupRows: 1 << 21, GroupBytes: 3 * MaxEventSize}
@@ -22,18 +23,18 @@ func (r *reading) parquet(c *content, text io.Reader, stored io.ReaderAt) error 
 	digest := sha256.New()
 	var keep io.Writer = digest
 	if stored == nil || len(c.encoding) > 0 {
-		copied, err := newSpool()
+		copied, err := spool.NewFile("")
 		if err != nil {
-			return err
+			return fmt.Errorf("cannot keep a stream to read it twice: %w; set TMPDIR, or name a file", err)
 		}
-		defer copied.discard()
+		defer copied.Discard()
 		stored, keep = copied, io.MultiWriter(digest, copied)
 	}
 	size, err := io.Copy(keep, text)
 	if err != nil {
 		return err
 	}
-	r.notes.Format, r.source.Read = "Parquet", Prefix{Bytes: size, SHA256: Hash(digest.Sum(nil))}
+	r.summary.Notes.Format, r.source.Read = "Parquet", Prefix{Bytes: size, SHA256: Hash(digest.Sum(nil))}
 	err = r.parquetFile(stored, size, c.stored.bytes)
 	if errors.Is(err, safeparquet.ErrTooLarge) {
 		return fmt.Errorf("this Parquet file is damaged, or has a row group past the limit of %d MiB or %d rows", parquetLimits.GroupBytes>>20, parquetLimits.GroupRows)
@@ -121,7 +122,7 @@ func (r *reading) parquetHeader(file *safeparquet.File) (header parquetHeader, e
 		return header, fmt.Errorf("it has format version %d; use a newer trailctl", header.Version)
 	}
 	for _, reason := range header.Incomplete[:min(len(header.Incomplete), 20)] {
-		r.notes.Incomplete.Addf(0, "it was made from an input that was not whole: %s", clip(reason))
+		r.summary.Notes.Incomplete.Addf(0, "it was made from an input that was not whole: %s", clip(reason))
 	}
 	if r.rules, err = r.opts.Over(header.Options).compileFor(r.in); err != nil {
 		return header, err

@@ -32,8 +32,14 @@ type Source struct {
 	Previews   int64 `json:"previews,omitzero"`   // Splunk's interim rows, which count only if no final row repeats them
 	Dropped    int64 `json:"dropped,omitzero"`    // calls that the recorder says it could not write
 
+	// Recorded says which lines of each recorder the input has, skipped ones too.
+	Recorded []Series `json:"-"`
+
 	// Read reaches to the end of the last whole entry.
 	Read Prefix `json:"read"`
+
+	// Next is from where a Tail goes on.
+	Next Resume `json:"-"`
 
 	// Incomplete says why the input is not whole. Here and below, each sentence starts with Name.
 	Incomplete []string `json:"incomplete,omitempty"`

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"os"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -49,7 +48,8 @@ type content struct {
 	*bufio.Reader
 	stored   *meter
 	encoding []string // such as gzip and UTF-16
-	damage   error    // why the compressed stream ended early
+	macLines bool
+	damage   error // why the compressed stream ended early
 	close    func()
 }
 
@@ -62,19 +62,22 @@ func (c *content) wrap(encoding string, r io.Reader) {
 	c.Reader, c.encoding = bufio.NewReader(r), append(c.encoding, encoding)
 }
 
-func openContent(stored *meter) (*content, error) {
-	c := &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
+func plainContent(stored *meter) *content {
+	return &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
+}
+
+func (c *content) decode() error {
 	switch {
 	case c.startsWith("\x1f\x8b"):
 		r, err := gzip.NewReader(c.Reader)
 		if err != nil {
-			return nil, fmt.Errorf("its gzip header is damaged: %w", err)
+			return fmt.Errorf("its gzip header is damaged: %w", err)
 		}
 		c.wrap("gzip", &inflater{r: r, content: c})
 	case c.startsWith("\x28\xb5\x2f\xfd") || c.startsWith("\x50\x2a\x4d\x18"):
 		r, err := zstd.NewReader(c.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindow))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		c.close = r.Close
 		c.wrap("zstd", &inflater{r: r, content: c})
@@ -83,9 +86,9 @@ func openContent(stored *meter) (*content, error) {
 		c.wrap("UTF-16", unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(c.Reader))
 	}
 	if start, _ := c.Peek(4096); bytes.Contains(bytes.TrimRight(start, "\r"), []byte("\r")) && !bytes.Contains(start, []byte("\n")) && bytes.IndexByte(start, 0) < 0 {
-		c.Reader = bufio.NewReader(macLines{c.Reader})
+		c.Reader, c.macLines = bufio.NewReader(macLines{c.Reader}), true
 	}
-	return c, nil
+	return nil
 }
 
 // macLines reads text whose lines end with CR alone, as Excel for Mac can save it.
@@ -128,22 +131,4 @@ func (f *inflater) Read(p []byte) (n int, err error) {
 	}
 	f.err = err
 	return n, err
-}
-
-// A spool is a private temporary file. It loses its name at once where the
-// system allows, so that not even a crash leaves events behind.
-type spool struct{ *os.File }
-
-func newSpool() (spool, error) {
-	file, err := os.CreateTemp("", "trailctl-")
-	if err != nil {
-		return spool{}, fmt.Errorf("cannot keep a stream to read it twice: %w; set TMPDIR, or name a file", err)
-	}
-	_ = os.Remove(file.Name()) // Windows refuses, and discard tries again
-	return spool{file}, nil
-}
-
-func (s spool) discard() {
-	_ = s.Close()
-	_ = os.Remove(s.Name())
 }

@@ -47,6 +47,7 @@ type Options struct {
 	Trail, Registry string
 
 	Holder         seal.PublicKey   // if given, it must be one of the current holders
+	MoreHolders    []seal.PublicKey // and so must these
 	IssuerKey      *seal.PrivateKey // signs the checkpoint
 	ChainID        int64            // asks for anchoring, for this run and later ones
 	CheckpointOnly bool             // registers no document per call for this run
@@ -143,9 +144,14 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 
 // Validate finds the faults in o that show without a vault.
 func (o Options) Validate() error {
-	switch {
-	case len(o.Inputs) == 0 && o.Splunk == nil:
+	if len(o.Inputs) == 0 && o.Splunk == nil {
 		return errors.New("name at least one log file, - for standard input, or --splunk")
+	}
+	return o.validateSettings()
+}
+
+func (o Options) validateSettings() error {
+	switch {
 	case o.CallsPerKey < 0 || o.CallsPerKey > trail.BlockEntries:
 		return fmt.Errorf("--calls-per-key must be from 1 to %d", trail.BlockEntries)
 	case o.ChainID < 0:
@@ -158,15 +164,8 @@ func (o Options) Validate() error {
 }
 
 func (o Options) check(v *vault.Vault) error {
-	switch {
-	case o.Registry != "" && !sameRegistry(o.Registry, v.Registry()):
+	if o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
 		return fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
-	case o.Trail == "":
-		return nil
 	}
-	id, err := trail.ParseID(o.Trail)
-	if err == nil && id != v.Settings.Trail {
-		err = fmt.Errorf("%s holds trail %s, not %s; check --vault, and if it is right, the vault was replaced", o.Vault, v.Settings.Trail, id)
-	}
-	return err
+	return v.CheckTrail(o.Trail)
 }

@@ -14,6 +14,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/registry"
+	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/audit"
 )
 
@@ -23,6 +24,8 @@ type tally struct {
 	all        bool
 	unanchored bool // the auditor vouches for nothing
 	emit       func(Finding) error
+	story      story
+	explained  map[string]*vault.Run // by the findings' ids
 
 	mac      hash.Hash
 	repeated map[[16]byte]uint32
@@ -51,11 +54,17 @@ func newTally(view *audit.RegistryView, key event.Hash, all bool, emit func(Find
 }
 
 func (t *tally) add(f Finding) error {
+	if f.Verdict != Intact || t.all {
+		f.ID = t.idOf(&f)
+		f.explain(t.explained[f.ID])
+	}
 	t.count(f.Verdict, f.Kind, f.Record.Server, f.Record.Time, f.RegisteredAt)
+	if !f.Verdict.Settled() {
+		t.story.add(&f)
+	}
 	if f.Verdict == Intact && !t.all || t.emit == nil {
 		return nil
 	}
-	f.ID = t.idOf(&f)
 	return t.emit(f)
 }
 
@@ -168,6 +177,10 @@ func (t *tally) conclude() Summary {
 	for _, start := range slices.Sorted(maps.Keys(t.buckets)) {
 		t.Timeline.Buckets = append(t.Timeline.Buckets, Bucket{time.Unix(start, 0).UTC(), *t.buckets[start]})
 	}
+	if len(t.buckets) > 0 {
+		t.Checked = Span{time.Unix(t.first, 0).UTC(), time.Unix(t.last, 0).UTC()}
+	}
+	t.Episodes, t.Causes = t.story.tell()
 	if t.Lag != nil {
 		t.Lag.Mean = Seconds(t.lagSum / float64(t.lagCount))
 	}
@@ -180,7 +193,7 @@ func (t *tally) conclude() Summary {
 	var found []string
 	tampered := false
 	for _, v := range Verdicts {
-		if n := t.Totals.Of(v); n > 0 && v != Intact {
+		if n := t.Totals.Of(v); n > 0 && !v.Settled() {
 			found = append(found, fmt.Sprintf("Found %d %s.", n, v))
 			tampered = tampered || v.Tampering()
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -30,6 +31,7 @@ opens with no --key.`,
 		Flags: append([]cli.Flag{
 			readVaultFlag(),
 			&cli.StringFlag{Name: "max-age", Usage: "demand a call from every server within this `DURATION`, such as 36h or 7d"},
+			listFlag("server", "with --max-age, watch only the server `NAME`, which must have a call"),
 			keyFlag("must, with the others given, open every run"),
 			jsonFlag(),
 		}, choiceFlags()...),
@@ -40,8 +42,11 @@ opens with no --key.`,
 func runStatus(c *cli.Context) error {
 	p := &parser{Context: c}
 	opts := pipeline.StatusOptions{
-		Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Keys: p.keys(),
+		Vault: p.vault(), MaxAge: parse(p, "max-age", parseDuration), Servers: c.StringSlice("server"), Keys: p.keys(),
 		Registry: p.text("registry"), Trail: p.text("trail"),
+	}
+	if opts.Servers != nil && opts.MaxAge == 0 {
+		p.fail(errors.New("--server says whom --max-age watches; add that"))
 	}
 	if p.noArguments(); p.err != nil {
 		return p.err
@@ -75,13 +80,21 @@ func printState(out io.Writer, s pipeline.State) error {
 		s.Registry += " (a local file: a rehearsal, not independent evidence)"
 	}
 	line("registry", s.Registry)
-	line("holder", s.Holder)
+	for _, holder := range s.Holders {
+		line("holder", holder)
+	}
 	line("calls", humanize.Comma(s.Calls))
 	line("other events", humanize.Comma(s.Others))
 	if s.Versions > 0 {
 		line("second versions", humanize.Comma(s.Versions)+" (registered calls that a later log had with other content)")
 	}
 	line("checkpoints", fmt.Sprint(s.Checkpoints))
+	if s.Orders > 0 {
+		line("orders", fmt.Sprint(s.Orders))
+	}
+	if s.Pruned > 0 {
+		line("pruned", fmt.Sprintf("up to checkpoint %d, whose entries are not counted", s.Pruned))
+	}
 	line("last run", timeOrDash(s.LastRun))
 	if s.IsReplica {
 		line("pending", "not known: this is a replica")

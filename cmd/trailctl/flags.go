@@ -109,8 +109,10 @@ func (p *parser) vault() string {
 }
 
 func (p *parser) text(flag string) string {
-	return parse(p, flag, func(text string) (string, error) { return text, nil })
+	return parse(p, flag, asText)
 }
+
+func asText(text string) (string, error) { return text, nil }
 
 func (p *parser) keys() []seal.PrivateKey { return parseEach(p, "key", keyfile.Read) }
 
@@ -140,6 +142,7 @@ func (p *parser) trust() reconcile.Trust {
 	return reconcile.Trust{
 		Registry: p.text("registry"), Trail: p.text("trail"), Before: p.time("trust-before"),
 		Signers: parseEach(p, "signer", seal.ParseAddress), MaxLag: parse(p, "max-lag", parseDuration), Rate: p.Float64("rate"),
+		Cache: p.text("cache"),
 	}
 }
 
@@ -161,4 +164,23 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a length of time; write it like 90m, 36h or 7d", text)
 	}
 	return d, nil
+}
+
+func cacheFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cache", Usage: "keep in `FILE`, off the vault's host, what the registry confirmed, and ask only for what is new", TakesFile: true}
+}
+
+// writerFlags are those of every command that adds a run.
+func writerFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+		&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
+	}
+}
+
+func (p *parser) issuerKey() *seal.PrivateKey {
+	return parse(p, "issuer-key", func(path string) (*seal.PrivateKey, error) {
+		key, err := keyfile.Read(path)
+		return &key, err
+	})
 }

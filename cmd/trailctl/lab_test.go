@@ -54,9 +54,10 @@ func (l *lab) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("trailctl", args...)
 	cmd.Dir = l.dir
 	key, s3User := "", "reader"
-	if args[0] == "backfill" || args[0] == "register" { // nothing else may need it
-		key, s3User = registrytest.APIKey, "writer"
-	} else if args[0] == "init" {
+	if slices.Contains(strings.Fields("backfill register explain erase prune rekey apply"), args[0]) && !slices.Contains(args, "--out") { // nothing else may need it
+		key = registrytest.APIKey
+	}
+	if key != "" || args[0] == "init" {
 		s3User = "writer"
 	}
 	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key, "SPLUNK_TOKEN="+l.splunkToken)

@@ -120,7 +120,7 @@ func TestReplicaFollowsErasures(t *testing.T) {
 	l.says(l.must(3, "register", "--vault", "vault").stderr, "not yet carried out")
 	l.showsAllBut("copy", 8)
 	l.backfill(l.calls(0, 8))
-	l.erase(1, 5)
+	l.must(0, "erase", "--vault", "vault", "--key", "vault.key", "--reason", "a test", "--match", "secret-5", "--yes")
 	l.backfill(l.calls(0, 8))
 	now := l.filesIn("copy/" + l.trail + "/entries/000/000001")
 	if len(now) != 2 || l.exists(old[0]) || l.exists(old[1]) {

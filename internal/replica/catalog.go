@@ -17,9 +17,9 @@ import (
 // This file decides which of a replica's objects are the trail's runs.
 
 const (
-	maxListed = 20 * groupRuns // versions in a group; past that, the registry names each key
-	maxRivals = 16             // roots for one number that are read with no registry to choose
-	keptBytes = 64 << 20       // of run objects
+	maxListed = 20       // versions a run, over a group; past that, the registry names each key
+	maxRivals = 16       // roots for one number that are read with no registry to choose
+	keptBytes = 64 << 20 // of run objects
 )
 
 // A catalog is what is known of the runs' objects.
@@ -70,7 +70,7 @@ func (s *store) group(number int) (*group, error) {
 		if err != nil {
 			return nil, unavailable("list", s.keys.group(number), err)
 		}
-		if count++; count > maxListed {
+		if count++; count > maxListed*groupRuns {
 			g.crowded = true
 			break
 		}

@@ -13,8 +13,10 @@ import (
 	"trailctl/internal/vault"
 )
 
+// groupRuns keeps listings short. Only tests change it.
+var groupRuns = 1000
+
 const (
-	groupRuns = 1000 // so that no listing is long
 	maxNumber = 999_999_999
 
 	// The largest objects that are read. A pack's size is in its index.

@@ -18,6 +18,8 @@ import (
 	"trailctl/seal"
 )
 
+func init() { groupRuns = 100 }
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -78,7 +80,7 @@ func (s *site) expectWhole(t *testing.T) {
 }
 
 func TestCopyBesideAFollow(t *testing.T) {
-	runs := groupRuns + 30
+	runs := (batchRuns/10 + 2) * 10
 	if testing.Short() {
 		runs = 50
 	}
@@ -129,7 +131,7 @@ func TestForgedObjectsCostLittle(t *testing.T) {
 	}
 	forge(4, 0, 64<<30)
 	forge(maxNumber, 0, 0)
-	for number := 1; number < 500; number++ {
+	for number := 1; number < 200; number++ {
 		forge(number, 1, 0)
 	}
 	if s.expectWhole(t); s.lookups.Load() > 50 {
@@ -142,7 +144,7 @@ func TestForgedObjectsCostLittle(t *testing.T) {
 	if testing.Short() {
 		return
 	}
-	for root := range maxListed {
+	for root := range maxListed * groupRuns {
 		check(t, os.Link(filepath.Join(s.address, keys.run(1, commit.Hash{31: 1})), filepath.Join(s.address, keys.run(1, commit.Hash{1: 1, 30: byte(root >> 8), 31: byte(root)}))))
 	}
 	s.expectWhole(t)

@@ -51,6 +51,7 @@ func (t *text) finish(s reconcile.Summary) error {
 	t.endRun()
 	p := &printer{palette: t.palette, width: t.width}
 	p.conclusion(s)
+	p.story(storyOf(s))
 	p.totals(s.Totals)
 	slices.SortStableFunc(t.entries, func(a, b entry) int { return strings.Compare(a.time, b.time) })
 	p.entries(t.entries)
@@ -123,6 +124,32 @@ func (p *printer) conclusion(s reconcile.Summary) {
 	}
 }
 
+func (p *printer) story(s story) {
+	if len(s.Episodes) > 0 {
+		p.blank()
+	}
+	for _, e := range s.Episodes {
+		p.hang("* ", 2, verdictStyle(e.Verdict), e.Text)
+		p.command(dim, e.Command)
+	}
+	for _, c := range s.Causes {
+		p.blank()
+		p.hang("? ", 2, plain, c.Question)
+		for _, e := range c.Episodes {
+			p.hang("  * ", 4, verdictStyle(e.Verdict), e.Text)
+		}
+		p.hang("  ", 2, plain, c.Remedy)
+		p.command(bold, c.Command)
+	}
+}
+
+// command prints a line whole, so that it can be pasted into a shell.
+func (p *printer) command(s style, line string) {
+	if line != "" {
+		fmt.Fprintln(p, "    "+p.paint(s, line))
+	}
+}
+
 func (p *printer) totals(t reconcile.Totals) {
 	p.blank()
 	sum := humanize.Comma(t.Sum())
@@ -188,6 +215,7 @@ const (
 	red    style = "31"
 	green  style = "32"
 	yellow style = "33"
+	cyan   style = "36"
 )
 
 type palette struct{ coloured bool }
@@ -207,6 +235,8 @@ func verdictStyle(v reconcile.Verdict) style {
 	switch {
 	case v == reconcile.Intact:
 		return green
+	case v.Settled():
+		return cyan
 	case v.Tampering():
 		return red
 	}
