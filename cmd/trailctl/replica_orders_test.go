@@ -160,7 +160,7 @@ func TestReplicaFollowsPruning(t *testing.T) {
 		t.Errorf("after the prune the replica has %v", left)
 	}
 	l.showsAllBut("copy", 5)
-	l.onReplica("copy", 0, nil, l.calls(20, 25))
+	l.onReplica("copy", 0, nil, l.calls(20, 25), "--trust-before", "now") // which an order by the vault's own key needs
 
 	l.remove("vault")
 	l.must(0, l.trusting("restore", "--from", "copy", "--vault", "vault")...)
@@ -168,5 +168,5 @@ func TestReplicaFollowsPruning(t *testing.T) {
 		t.Errorf("restored: %+v", state)
 	}
 	l.backfill(l.calls(20, 30), "--replica", "second")
-	l.onReplica("second", 0, nil, l.calls(20, 30))
+	l.onReplica("second", 0, nil, l.calls(20, 30), "--trust-before", "now")
 }

@@ -146,12 +146,12 @@ func scopedDownloads(l *s3Lab) {
 			l.onReplica(l.replica, 0, nil, l.calls(from, to), "--since", stamp(l.at(from)), "--until", stamp(l.at(to)), "--trust-before", "now")
 		})
 	}
-	// One summary stands for runs 17 to 32.
-	for _, scope := range [][2]int{{1500, 1510}, {3099, 3102}} {
+	// One summary stands for runs 17 to 32. The comparison reads ahead among the rows of the scope's run.
+	for run, scope := range map[int][2]int{1: {1500, 1510}, runs + 1: {3099, 3102}} {
 		asked := check(scope[0], scope[1])
-		rows, packs, objects := strings.Count(asked, ".parquet"), strings.Count(asked, ".pack"), strings.Count(asked, ".tar")
-		if rows > 2 || packs != 1 || objects > runs+1-16 {
-			l.Errorf("a scope within one of %d blocks took %d files of rows, %d packs and %d runs:\n%s", runs+3, rows, packs, objects, asked)
+		elsewhere := strings.Count(asked, "/entries/") - strings.Count(asked, fmt.Sprintf("/entries/000/%06d/", run))
+		if packs, objects := strings.Count(asked, ".pack"), strings.Count(asked, ".tar"); elsewhere != 0 || packs != 1 || objects != runs+1-16 {
+			l.Errorf("a scope within one block of run %d took %d packs, %d runs and %d objects of other runs:\n%s", run, packs, objects, elsewhere, asked)
 		}
 	}
 }

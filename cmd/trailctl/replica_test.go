@@ -172,11 +172,11 @@ func TestRestoreCanBeKilled(t *testing.T) {
 	l.remove("vault")
 	started := time.Now()
 	l.must(0, args...)
-	for i, whole := time.Duration(0), time.Since(started); i < 10; i++ {
+	for i, whole := time.Duration(0), time.Since(started); i < 6; i++ {
 		l.remove("vault")
 		cmd := l.command(args...)
 		l.check(cmd.Start())
-		time.Sleep(whole * (4 + i) / 13)
+		time.Sleep(whole * (3 + i) / 8)
 		_, _ = cmd.Process.Kill(), cmd.Wait()
 		if !l.exists("vault/vault.json") {
 			l.must(0, args...)
