@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/internal/replica"
 	"trailctl/reconcile/internal/audit"
 )
 
@@ -37,6 +38,9 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 			t.doubtf("Not every checkpoint is vouched for: %s.", r.Note)
 		}
 	}
+	if replica.HasUnvouched(a.vault) {
+		t.doubtf("The replica has objects that claim to be run %d. No checkpoint vouches for any, and they were not read.", a.vault.Last()+1)
+	}
 	if a.Unfinished != "" {
 		t.notef("%s has no checkpoint, so it is no evidence and was not read.", a.Unfinished)
 	}
@@ -46,6 +50,8 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 		t.doubtf("A rollback of the vault cannot be ruled out: %s.", beyond.Note)
 	case a.Grew:
 		t.notef("A backfill added run %d during this check, which leaves it out.", beyond.Number)
+	case a.Lags:
+		t.doubtf("The registry has checkpoint %d, from the last hour, and this replica does not have it yet. Check again once it is copied.", beyond.Number)
 	case !beyond.Later:
 	case len(opts.Inputs) == 0 || !opts.Scope.Until.IsZero() && !opts.Scope.Until.After(a.view.Before):
 		t.notef("The registry has checkpoint %d, from after --trust-before, and this vault does not.", beyond.Number)

@@ -26,7 +26,7 @@ Exit codes: 0 made; 2 could not make it.`,
 }
 
 func initFlags() []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "registry", Usage: "register with this `URL|FILE`", DefaultText: "Lemma's if LEMMA_API_KEY is set, else DIR.registry"},
 		&cli.StringSliceFlag{Name: "holder", Usage: "seal calls to the public key `PUBKEY`; can be repeated", DefaultText: "a new vault writes a key to DIR.key"},
 		&cli.StringFlag{Name: "issuer", Usage: "the issuer `ID` that the registry shows", DefaultText: pipeline.DefaultIssuer},
@@ -35,7 +35,7 @@ func initFlags() []cli.Flag {
 		&cli.Int64Flag{Name: "chain-id", Usage: "ask the registry to anchor on chain `N`", DefaultText: "none"},
 		&cli.StringFlag{Name: "continues", Usage: "record that this trail takes over from the trail `ID`"},
 		&cli.StringFlag{Name: "reason", Usage: "say why, as `TEXT`, with --continues"},
-	}
+	}, replicaFlags()...)
 }
 
 func (p *parser) initOptions() pipeline.InitOptions {
@@ -43,6 +43,7 @@ func (p *parser) initOptions() pipeline.InitOptions {
 		Vault: p.vault(), Registry: p.text("registry"), Issuer: p.text("issuer"),
 		CheckpointOnly: p.Bool("checkpoint-only"), PublicActors: p.Bool("public-actors"), ChainID: p.Int64("chain-id"),
 		Continues: p.text("continues"), Reason: p.text("reason"),
+		Replica: p.text("replica"), Lock: parse(p, "lock", parseDuration),
 	}
 	if holders := parseEach(p, "holder", seal.ParsePublicKey); holders != nil {
 		opts.Holder, opts.MoreHolders = holders[0], holders[1:]

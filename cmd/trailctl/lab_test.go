@@ -30,6 +30,7 @@ type lab struct {
 	start    time.Time // of call 0
 
 	splunkToken string
+	env         []string
 }
 
 func newLab(t *testing.T, initFlags ...string) *lab {
@@ -52,11 +53,15 @@ type outcome struct {
 func (l *lab) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("trailctl", args...)
 	cmd.Dir = l.dir
-	key := ""
+	key, s3User := "", "reader"
 	if slices.Contains(strings.Fields("backfill register explain erase prune rekey apply"), args[0]) && !slices.Contains(args, "--out") { // nothing else may need it
 		key = registrytest.APIKey
 	}
+	if key != "" || args[0] == "init" {
+		s3User = "writer"
+	}
 	cmd.Env = append(os.Environ(), "LEMMA_API_KEY="+key, "SPLUNK_TOKEN="+l.splunkToken)
+	cmd.Env = append(append(cmd.Env, "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID="+s3User), l.env...)
 	return cmd
 }
 
