@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"trailctl/internal/order"
 	"trailctl/internal/trail"
@@ -19,6 +20,8 @@ type Applied struct {
 	Checkpoint int    `json:"checkpoint"` // that has the order; 0 if none has
 	Repeated   bool   `json:"repeated"`   // the trail had it already
 	Pruned     int    `json:"pruned_checkpoints"`
+
+	Replica Replicated `json:"replica,omitzero"`
 
 	// Reasons say why it is done only in part.
 	Reasons []string `json:"reasons"`
@@ -73,7 +76,16 @@ func finishOrder(ctx context.Context, opts *Options, find func(*vault.Folder) (r
 	if !endsFollow(err) {
 		err = cmp.Or(maintain(ctx, v, opts.Upload), err)
 	}
-	result.Pruned = v.Pruned
+	if result.Pruned = v.Pruned; err == nil {
+		err = replicate(ctx, v.Name(), opts.Upload, &result.Replica)
+	}
+	if result.Replica.Reason != "" {
+		result.Reasons = append(result.Reasons, result.Replica.Reason)
+	}
+	if until := result.Replica.RetainedUntil; terms.Kind == trail.Erase && !until.IsZero() {
+		result.Reasons = append(result.Reasons, fmt.Sprintf("the replica %s keeps the erased data under its lock until %s; "+
+			"the first backfill after that removes it", result.Replica.Address, until.UTC().Format(time.RFC3339)))
+	}
 	return result, err
 }
 

@@ -7,7 +7,7 @@ func (f *Follower) Tick(ctx context.Context) error {
 	if err := f.writer.tick(ctx); err != nil {
 		return err
 	}
-	return f.sender.finish(ctx)
+	return duty(f.sender.send).once(ctx)
 }
 
 // KeepHouse does what a follow does each hour.

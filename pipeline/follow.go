@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"trailctl/internal/replica"
 	"trailctl/internal/tail"
 	"trailctl/internal/vault"
 	"trailctl/register"
@@ -32,8 +34,6 @@ type FollowOptions struct {
 	Say func(sentence string)
 	// Ran, if set, is told of each run once it is stored.
 	Ran func(Result)
-
-	hour time.Duration
 }
 
 // Validate finds the faults in o that show without a vault.
@@ -56,6 +56,9 @@ type Follower struct {
 	sender  *sender
 	monitor monitor
 	closers []func()
+
+	mu   sync.Mutex
+	news chan struct{} // closed when a run is stored
 }
 
 // NewFollower opens a vault and makes the checks of a backfill. Close it after Run.
@@ -63,8 +66,8 @@ func NewFollower(ctx context.Context, opts FollowOptions) (_ *Follower, err erro
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	opts.Every, opts.hour = cmp.Or(opts.Every, DefaultEvery), cmp.Or(opts.hour, time.Hour)
-	f := &Follower{opts: opts, monitor: monitor{say: opts.Say, patience: max(5*opts.Every, 3*time.Second)}}
+	opts.Every = cmp.Or(opts.Every, DefaultEvery)
+	f := &Follower{opts: opts, news: make(chan struct{}), monitor: monitor{say: opts.Say, patience: max(5*opts.Every, 3*time.Second)}}
 	defer func() {
 		if err != nil {
 			f.Close()
@@ -79,6 +82,9 @@ func NewFollower(ctx context.Context, opts FollowOptions) (_ *Follower, err erro
 		return nil, err
 	}
 	f.closers = append(f.closers, unlock)
+	if err := opts.prepareReplica(ctx, v.Vault); err != nil {
+		return nil, err
+	}
 	total, err := v.Total(1)
 	if err != nil {
 		return nil, err
@@ -110,7 +116,7 @@ func (f *Follower) Close() {
 // ownFiles returns what a follow writes, or must not read, beside the logs.
 func (f *Follower) ownFiles(v *vault.Folder) []fs.FileInfo {
 	own := f.opts.Leave
-	for _, path := range []string{f.opts.Vault, filepath.Clean(f.opts.Vault) + ".key", v.Registry()} {
+	for _, path := range []string{f.opts.Vault, filepath.Clean(f.opts.Vault) + ".key", v.Registry(), f.opts.Replica, replica.Of(v.Vault).Address} {
 		if info, err := os.Stat(path); err == nil {
 			own = append(own, info)
 		}
@@ -131,21 +137,65 @@ func (f *Follower) Run(ctx context.Context) (Health, error) {
 	if err != nil {
 		return Health{}, err
 	}
+	copier, err := f.open()
+	if err != nil {
+		return Health{}, err
+	}
+	replicate := func(ctx context.Context, _ <-chan struct{}) (bool, error) { return f.replicate(ctx, copier) }
+	keepHouse := func(ctx context.Context) error { return f.keepHouse(ctx, keeper) }
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.repeat(running, f.opts.Every, f.writer.tick) })
-	group.Go(func() error { return f.sender.run(running) })
-	group.Go(func() error {
-		return f.repeat(running, f.opts.hour, func(ctx context.Context) error { return f.keepHouse(ctx, keeper) })
-	})
+	group.Go(func() error { return f.repeat(running, time.Hour, keepHouse) })
+	group.Go(func() error { return f.afterEachRun(running, f.sender.send) })
+	group.Go(func() error { return f.afterEachRun(running, replicate) })
 	if err := group.Wait(); err != nil {
 		return f.Health(), err
 	}
-	for _, step := range []func(context.Context) error{f.writer.tick, f.sender.finish, func(ctx context.Context) error { return f.keepHouse(ctx, keeper) }} {
+	for _, step := range []func(context.Context) error{f.writer.tick, duty(f.sender.send).once, duty(replicate).once, keepHouse} {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 		err = cmp.Or(err, step(ctx))
 		cancel()
 	}
 	return f.Health(), err
+}
+
+// A duty passes on what is stored, and reports whether nothing is left. It may stop early when there is news.
+type duty func(ctx context.Context, news <-chan struct{}) (done bool, err error)
+
+func (d duty) once(ctx context.Context) error {
+	_, err := d(ctx, nil)
+	return err
+}
+
+// announce tells the duties that a run was stored.
+func (f *Follower) announce() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.news)
+	f.news = make(chan struct{})
+}
+
+// afterEachRun does a duty now and after each run, and at each interval while something is left.
+func (f *Follower) afterEachRun(ctx context.Context, do duty) error {
+	for {
+		f.mu.Lock()
+		news := f.news
+		f.mu.Unlock()
+		done, err := do(ctx, news)
+		if err != nil {
+			return err
+		}
+		var retry <-chan time.Time
+		if !done {
+			retry = time.After(f.opts.Every)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-news:
+		case <-retry:
+		}
+	}
 }
 
 // repeat does something now, and then at an interval.

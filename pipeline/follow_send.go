@@ -5,9 +5,10 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"time"
 
+	"trailctl/internal/replica"
 	"trailctl/internal/trail"
+	"trailctl/internal/vault"
 	"trailctl/register"
 )
 
@@ -17,7 +18,6 @@ type sender struct {
 	uploader register.Uploader
 
 	mu    sync.Mutex
-	news  chan struct{}        // closed when a run is stored
 	times []trail.Registration // that no manifest has yet
 }
 
@@ -26,7 +26,7 @@ func (f *Follower) newSender() (*sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sender{Follower: f, uploader: register.Uploader{Options: f.opts.Upload, Folder: v}, news: make(chan struct{})}
+	s := &sender{Follower: f, uploader: register.Uploader{Options: f.opts.Upload, Folder: v}}
 	s.uploader.Plan, s.uploader.Progress, s.uploader.Confirmed = nil, nil, s.confirmed
 	if s.uploader.Registry, err = s.uploader.Open(); err != nil {
 		return nil, err
@@ -40,13 +40,6 @@ func (f *Follower) newSender() (*sender, error) {
 	}
 	f.monitor.noteUpload(owed)
 	return s, s.uploader.Registry.Writable()
-}
-
-func (s *sender) wake() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.news)
-	s.news = make(chan struct{})
 }
 
 func (s *sender) confirmed(r trail.Registration) {
@@ -68,36 +61,11 @@ func (s *sender) takeTimes() (times []trail.Registration) {
 	return times
 }
 
-func (s *sender) run(ctx context.Context) error {
-	for {
-		s.mu.Lock()
-		news := s.news
-		s.mu.Unlock()
-		done, err := s.send(ctx, news)
-		if err != nil {
-			return err
-		}
-		var retry <-chan time.Time
-		if !done {
-			retry = time.After(s.opts.Every)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-news:
-		case <-retry:
-		}
-	}
-}
-
 // send reports whether nothing is left to send.
 func (s *sender) send(ctx context.Context, yield <-chan struct{}) (done bool, err error) {
 	u := s.uploader
-	if len(u.Folder.Parts()) > 4*runsPerSnapshot {
-		err = u.Folder.Forget()
-	}
 	var result register.Result
-	if u.Yield = yield; err == nil {
+	if u.Yield, err = yield, catchUp(u.Folder); err == nil {
 		result, err = u.Run(ctx)
 	}
 	if endsFollow(err) {
@@ -115,7 +83,38 @@ func (s *sender) send(ctx context.Context, yield <-chan struct{}) (done bool, er
 	return err == nil && result.PendingCheckpoints == 0 && result.PendingCalls == 0, nil
 }
 
-func (s *sender) finish(ctx context.Context) error {
-	_, err := s.send(ctx, nil)
-	return err
+// catchUp takes in the new runs, and now and then lets go of the old ones.
+func catchUp(v *vault.Folder) error {
+	if len(v.Parts()) > 4*runsPerSnapshot {
+		return v.Forget()
+	}
+	return v.Refresh()
+}
+
+// replicate reports whether the replica is owed nothing.
+func (f *Follower) replicate(ctx context.Context, v *vault.Folder) (done bool, err error) {
+	var result replica.Result
+	pending := 0
+	if err = catchUp(v); err == nil {
+		pending, err = replica.Pending(v)
+	}
+	if pending > 0 {
+		f.monitor.behind(replicating)
+		f.monitor.with(func(h *Health) { h.PendingReplica = pending })
+	}
+	if err == nil {
+		if result, err = replica.Copy(ctx, v); err == nil {
+			f.monitor.with(func(h *Health) { h.PendingReplica = result.Pending })
+		}
+	}
+	if endsFollow(err) {
+		return false, err
+	}
+	if err == nil && result.Reason != "" {
+		err = errors.New(result.Reason)
+	}
+	if ctx.Err() == nil {
+		f.monitor.report(replicating, err)
+	}
+	return err == nil, nil
 }

@@ -90,11 +90,11 @@ func (w *followWriter) tick(ctx context.Context) error {
 type refusal struct{ error }
 
 func (w *followWriter) step(ctx context.Context) error {
-	reads, due := w.logs.Poll(ctx), time.Since(w.lastRun) >= w.opts.hour
+	reads, due := w.logs.Poll(ctx), time.Since(w.lastRun) >= time.Hour
 	if len(reads) == 0 && w.opts.Splunk == nil && !due {
 		return nil
 	}
-	n, err := beginRun(ctx, w.vault, &w.opts.Options, w.catchUp)
+	n, err := beginRun(ctx, w.vault, &w.opts.Options, w.noteOtherRuns)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (w *followWriter) step(ctx context.Context) error {
 	isNew := result.Added+result.Others+result.SecondVersions > 0
 	if isNew || due {
 		m.Followed, m.Registered = true, w.sender.takeTimes()
-		if m.Positions = time.Since(w.lastSnapshot) >= w.opts.hour || w.last+1-w.snapshot >= runsPerSnapshot; m.Positions {
+		if m.Positions = time.Since(w.lastSnapshot) >= time.Hour || w.last+1-w.snapshot >= runsPerSnapshot; m.Positions {
 			m.Recorded = w.recorded
 		}
 		m.Sources = append(m.Sources, w.logs.Positions(m.Positions, reads)...)
@@ -134,7 +134,7 @@ func (w *followWriter) stored(result *Result, snapshot bool) error {
 	w.logs.Saved()
 	w.monitor.noteRun(w.vault.Head().Summary(), true)
 	w.last, w.lastRun, w.hasCalls = result.Checkpoint, time.Now(), w.hasCalls || result.Added > 0
-	if w.sender.wake(); w.opts.Ran != nil {
+	if w.announce(); w.opts.Ran != nil {
 		w.opts.Ran(*result)
 	}
 	if !snapshot {
@@ -144,8 +144,8 @@ func (w *followWriter) stored(result *Result, snapshot bool) error {
 	return w.vault.Forget()
 }
 
-// catchUp takes note of the runs that other commands have added. It is called under the writing lock.
-func (w *followWriter) catchUp() error {
+// noteOtherRuns takes note of the runs that other commands have added. It is called under the writing lock.
+func (w *followWriter) noteOtherRuns() error {
 	again := false
 	for ; w.last < w.vault.Last(); w.last++ {
 		run, err := w.vault.Run(w.last + 1)
@@ -163,7 +163,7 @@ func (w *followWriter) catchUp() error {
 	if err := w.vault.CheckChain(); err != nil || !again {
 		return err
 	}
-	w.sender.wake()
+	w.announce()
 	return errAgain
 }
 
@@ -211,7 +211,7 @@ func (w *followWriter) readLog(ctx context.Context, r *reader, read *tail.Read, 
 // pull asks Splunk. If that fails before anything has come, the files' lines are stored all the same.
 func (w *followWriter) pull(ctx context.Context, r *reader) error {
 	pace, began, before := splunk.Brisk, time.Now(), r.batcher.counts
-	if time.Since(w.lastThorough) >= w.opts.hour {
+	if time.Since(w.lastThorough) >= time.Hour {
 		pace = splunk.Thorough
 	}
 	err := r.pull(ctx, w.opts.Splunk, pace, nil)

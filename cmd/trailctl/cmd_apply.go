@@ -13,9 +13,9 @@ import (
 
 	"trailctl/internal/order"
 	"trailctl/internal/output"
+	"trailctl/internal/replica"
 	"trailctl/internal/spool"
 	"trailctl/internal/trail"
-	"trailctl/internal/vault"
 	"trailctl/pipeline"
 )
 
@@ -56,11 +56,14 @@ or the order does not count; 3 done in part, and the message says what is left.`
 }
 
 func applyFlags() []cli.Flag {
-	return append(writerFlags(), append(uploadFlags(), jsonFlag())...)
+	return slices.Concat(writerFlags(), uploadFlags(), []cli.Flag{
+		&cli.StringFlag{Name: "registry", Usage: "the trail's registry, a `URL|FILE`, which tells a replica's true runs from forged ones"},
+		jsonFlag(),
+	})
 }
 
 func (p *parser) applyOptions() pipeline.Options {
-	return pipeline.Options{Vault: p.vault(), Trail: p.text("trail"), IssuerKey: p.issuerKey(), Upload: uploadOptions(p.Context, &progress{})}
+	return pipeline.Options{Vault: p.vault(), Trail: p.text("trail"), Registry: p.text("registry"), IssuerKey: p.issuerKey(), Upload: uploadOptions(p.Context, &progress{})}
 }
 
 func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
@@ -69,15 +72,17 @@ func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
 	if p.err != nil {
 		return p.err
 	}
-	v, err := vault.Open(opts.Vault)
+	v, err := replica.OpenNamed(c.Context, opts.Vault, opts.Registry, opts.Trail)
 	if err != nil {
 		return err
 	}
 	defer v.Close()
 	if err := v.CheckTrail(opts.Trail); err != nil {
 		return err
+	} else if !v.IsFolder() && !c.IsSet("out") {
+		return fmt.Errorf("%s is a replica, on which an order can only be signed; add --out, and apply that file on the host", opts.Vault)
 	}
-	draft, err := order.New(v.Vault, keys, c.String("reason"))
+	draft, err := order.New(v, keys, c.String("reason"))
 	if err != nil {
 		return err
 	}

@@ -167,6 +167,25 @@ func TestFollowOutlastsARegistryOutage(t *testing.T) {
 	l.expect(0, nil, "reconcile", "--vault", "vault", "--trail", l.trail, "calls.log")
 }
 
+func TestFollowOutlastsAReplicaOutage(t *testing.T) {
+	l := newLab(t, "--checkpoint-only")
+	f := l.follow(".", "--rate", "5000", "--replica", "replica")
+	l.append("calls.log", l.calls(0, 3)...)
+	f.await("it is copied", func() bool { state := l.status(0); return state.Calls == 3 && state.PendingReplica == 0 })
+	l.check(os.Rename(l.path("replica"), l.path(".away")))
+	l.write("replica", nil)
+	l.append("calls.log", l.calls(3, 6)...)
+	f.awaitMetrics("calls_total 6", "registry_pending_checkpoints 0", "replica_pending_runs 1")
+	f.await("it is stalled", func() bool { return strings.Contains(f.get("/healthz"), "stalled: replicating") })
+
+	l.remove("replica")
+	l.check(os.Rename(l.path(".away"), l.path("replica")))
+	f.awaitMetrics("replica_pending_runs 0")
+	f.stop(0)
+	l.remove("vault")
+	l.onReplica("replica", 1, each("missing", 4, 5), without(l.calls(0, 6), `"tool-4"`))
+}
+
 func TestFollowReportsTamperingAndGoesOn(t *testing.T) {
 	l := newLab(t, "--checkpoint-only")
 	f := l.follow(l.write("calls.log", l.calls(0, 9)), "--rate", "5000")

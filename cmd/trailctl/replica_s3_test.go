@@ -178,7 +178,9 @@ func (l *s3Lab) mayDelete() { l.env = append(l.env, "AWS_ACCESS_KEY_ID=admin") }
 func erasedUnderLock(l *s3Lab) {
 	l.mayDelete()
 	l.backfill(l.calls(0, 5), "--replica", l.replica, "--lock", "1h")
-	l.erase(1, 2)
+	l.says(l.order(2, "erase", "--vault", l.replica, "--key", "vault.key", "--match", "secret-2", "--yes").stderr, "add --out")
+	l.order(0, "erase", "--vault", l.replica, "--key", "vault.key", "--match", "secret-2", "--yes", "--out", "order")
+	l.says(l.apply(3, "order").stderr, "keeps the erased data under its lock until")
 	until := decodeJSON[pipeline.Result](l.lab, l.backfill(l.calls(5, 6), "--json").stdout).Replica.RetainedUntil
 	if left := time.Until(until); left < 55*time.Minute || left > 61*time.Minute {
 		l.Errorf("a lock of an hour retains the erased call until %v", until)
