@@ -1,11 +1,14 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,12 +50,20 @@ func (b *bench) checks() {
 	}{
 		{"Backfill", "≤ 400 MiB", func() cost { return b.fresh(twoCores, "vault", log) }},
 		{"`reconcile`, a clean log", "≤ 1, 400 MiB", func() cost { return b.reconcile(twoCores, 0, "vault", log) }},
-		{"`reconcile`, every call changed, to JSON Lines", "≤ 2.5", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "jsonl") }},
+		{"`reconcile`, every call changed, to JSON Lines", "≤ 2.5, 400 MiB", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "jsonl") }},
 		{"The same, to HTML", "", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "html") }},
 		{"`export --key`", "", func() cost { return export("--key", "vault.key") }},
 		{"`export`", "", func() cost { return export() }},
 		{"`verify`", "≤ 2.5", func() cost {
 			return b.trailctl(twoCores, 0, "verify", "--registry", "vault.registry", "receipts.jsonl")
+		}},
+		{"`search --match`", "≤ 1", func() cost { return b.search("vault", "--key", "vault.key", "--match", `"limit":\s*1\d\b`) }},
+		{"`recover`", "≤ 1", func() cost {
+			return b.trailctl(twoCores, 0, append([]string{"recover", "--key", "vault.key", "--force", "--out", "receipts.jsonl"}, at("vault")...)...)
+		}},
+		{"Backfill with a replica in a folder", "", func() cost {
+			b.remove("replica")
+			return b.fresh(twoCores, "copied", log, "--replica", "replica")
 		}},
 		{"Backfill of the same log again", "", func() cost { return b.trailctl(twoCores, 0, "backfill", "--vault", "vault", log) }},
 	}
@@ -115,12 +126,12 @@ func (b *bench) scale() {
 	}
 	whole, tenth := logOf(0, b.large), logOf(0, b.large/10)
 	m := inTurn(1,
-		func() cost { return b.fresh(twoCores, "vault", tenth) },
+		func() cost { return b.fresh(twoCores, "tenth", tenth) },
 		func() cost { return b.fresh(twoCores, "large", whole) },
-		func() cost { return b.reconcile(twoCores, 0, "vault", tenth) },
+		func() cost { return b.reconcile(twoCores, 0, "tenth", tenth) },
 		func() cost { return b.reconcile(twoCores, 0, "large", whole) })
 	for i, work := range []string{"Backfill, timed once", "`reconcile`, timed once"} {
-		row(work, m[2*i+1].String(), "a tenth: "+m[2*i].String(), m[2*i+1].seconds/m[2*i].seconds, "≤ 11, 1 GiB")
+		row(work, m[2*i+1].String(), "a tenth: "+m[2*i].String(), m[2*i+1].seconds/m[2*i].seconds, "≤ 11, 400 MiB")
 	}
 	b.remove(whole, tenth)
 
@@ -149,17 +160,27 @@ func (b *bench) scale() {
 		m := inTurn(work.rounds, func() cost { return work.measure("large") }, func() cost { return work.measure("vault") })
 		row(work.name, m[0].String(), fmt.Sprintf("a vault of %d: %s", night, m[1]), max(m[0].seconds/m[1].seconds, m[0].mebibytes/m[1].mebibytes), "≤ 1.5, in both")
 	}
+	day := []string{"--since", moment(last), "--until", moment(b.large)}
+	m = inTurn(b.rounds, func() cost { return b.search("large", day...) }, func() cost { return b.search("vault", day...) })
+	row("`search` of one day", m[0].String(), fmt.Sprintf("a vault of %d: %s", night, m[1]), m[0].seconds/m[1].seconds, "about 1 s")
 
-	// Every command reads each run's checkpoint, which shows in the quickest.
-	const runs = 100
-	b.fresh(twoCores, "vault", logOf(0, runs*1000))
-	b.fresh(twoCores, "nights", logOf(0, 1000))
-	for i := 1; i < runs; i++ {
-		b.trailctl(twoCores, 0, "backfill", "--vault", "nights", logOf(i*1000, 1000))
+	actor := b.firstActor(logOf(0, 1))
+	erased, erasedTenth := b.erase("large", actor), b.erase("tenth", actor)
+	row("`erase` of one actor, timed once", erased.String(), "a tenth: "+erasedTenth.String(), erased.mebibytes/erasedTenth.mebibytes, "flat memory")
+}
+
+func (b *bench) search(vault string, flags ...string) cost {
+	return b.trailctl(twoCores, 0, slices.Concat([]string{"search", "--format", "jsonl"}, at(vault), flags)...)
+}
+
+func (b *bench) erase(vault, actor string) cost {
+	return b.trailctl(twoCores, 0, "erase", "--vault", vault, "--key", vault+".key", "--actor", actor, "--reason", "benchmark", "--yes")
+}
+
+func (b *bench) firstActor(log string) string {
+	var record struct {
+		Actor string `json:"actor"`
 	}
-	status := func(vault string) func() cost {
-		return func() cost { return b.trailctl(twoCores, 0, "status", "--vault", vault) }
-	}
-	m = inTurn(7*b.rounds, status("nights"), status("vault"))
-	row(fmt.Sprintf("`status`, %d calls in %d runs", runs*1000, runs), m[0].String(), "in one run: "+m[1].String(), m[0].seconds/m[1].seconds, "")
+	check(json.Unmarshal(must(exec.Command(b.binary, "ingest", "--format", "jsonl", b.path(log)).Output()), &record))
+	return record.Actor
 }

@@ -22,7 +22,7 @@ import (
 
 // targets are the ratios to the peers that each kernel should reach. The portable code has none.
 var targets = map[string]struct{ hash, backfill string }{
-	"avx512-ifma": {"≥ 20", "≥ 250"},
+	"avx512-ifma": {"≥ 26", "≥ 300"},
 	"avx2":        {"≥ 4", "≥ 90"},
 }
 
@@ -112,7 +112,7 @@ func (b *bench) backfill() {
 	row("One core", one.perCall(b.calls), peer, speedUp, targets[poseidon.Kernel()].backfill)
 	row("One core, `--calls-per-key 1`, a tenth of the calls", keyed.perCall(fewer), peer, keyedUp, "≥ 50")
 	row("Two cores", two.perCall(b.calls), "one core", one.seconds/two.seconds, "≥ 1.8")
-	row("`ingest` to Parquet, two cores", ingest.perCall(b.calls), "`jq -c .`: "+jq.perCall(b.calls), jq.seconds/ingest.seconds, "≥ 4")
+	row("`ingest` to Parquet, two cores", ingest.perCall(b.calls), "`jq -c .`: "+jq.perCall(b.calls), jq.seconds/ingest.seconds, "≥ 5")
 	row("The same, one core", ingestOne.perCall(b.calls), "the same", jq.seconds/ingestOne.seconds, "")
 	row("Size of the vault", fmt.Sprintf("%d bytes a call", b.size("vault")/b.calls), fmt.Sprintf("the log: %d", b.size(log)/b.calls), 0, "≤ 750")
 	b.bars = append(b.bars, bar{"Backfill, against Lemma's SDK", speedUp}, bar{"Backfill with a key per call, against the SDK", keyedUp},

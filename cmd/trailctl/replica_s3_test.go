@@ -146,11 +146,11 @@ func scopedDownloads(l *s3Lab) {
 			l.onReplica(l.replica, 0, nil, l.calls(from, to), "--since", stamp(l.at(from)), "--until", stamp(l.at(to)), "--trust-before", "now")
 		})
 	}
-	// One summary stands for runs 17 to 32. The comparison reads ahead among the rows of the scope's run.
+	// One summary stands for runs 17 to 31. The comparison reads ahead among the rows of the scope's run.
 	for run, scope := range map[int][2]int{1: {1500, 1510}, runs + 1: {3099, 3102}} {
 		asked := check(scope[0], scope[1])
 		elsewhere := strings.Count(asked, "/entries/") - strings.Count(asked, fmt.Sprintf("/entries/000/%06d/", run))
-		if packs, objects := strings.Count(asked, ".pack"), strings.Count(asked, ".tar"); elsewhere != 0 || packs != 1 || objects != runs+1-16 {
+		if packs, objects := strings.Count(asked, ".pack"), strings.Count(asked, ".tar"); elsewhere != 0 || packs != 1 || objects != runs+1-15 {
 			l.Errorf("a scope within one block of run %d took %d packs, %d runs and %d objects of other runs:\n%s", run, packs, objects, elsewhere, asked)
 		}
 	}
