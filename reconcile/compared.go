@@ -2,13 +2,13 @@ package reconcile
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"trailctl/ingest"
 	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/narrow"
 	"trailctl/internal/trail"
 )
 
@@ -18,11 +18,12 @@ type comparedLog struct {
 	opts     *Options
 	readings readings
 	format1  format1Span
+	audited  match.ID // the events before it were audited; the rest were opened for a log
 
 	sources []ingest.Source
 	logs    []*inputLog
 
-	lines        []uint32            // for each registered event in the scope, where its last log has it
+	lines        narrow.List         // for each registered event in the scope, where its last log has it
 	cut          map[match.ID]bool   // the log has the event with another cut
 	demanded     map[match.ID]bool   // responses outside the scope, in whose place the log has another
 	lackedByCopy map[match.ID]int    // and the log that lacks it
@@ -65,11 +66,8 @@ const keptTextBytes = 256 << 20
 // compareLog reads the inputs, marks the registered events that they have, and pairs what is left on both sides.
 func compareLog(ctx context.Context, a *auditedVault, opts *Options) (*comparedLog, error) {
 	c := &comparedLog{
-		auditedVault: a, opts: opts, readings: readingsOf(a.Runs, opts), format1: format1SpanOf(a.Runs), repeats: match.NewIndex(),
+		auditedVault: a, opts: opts, readings: readingsOf(a.Runs, opts), format1: format1SpanOf(a.Runs), repeats: match.NewIndex(), audited: a.index.Len(),
 		cut: map[match.ID]bool{}, demanded: map[match.ID]bool{}, partners: map[match.ID]*leftover{},
-	}
-	if len(opts.Inputs) > 0 {
-		c.lines = make([]uint32, a.index.Len())
 	}
 	if len(opts.Keys) > 0 {
 		c.textRoom = keptTextBytes
@@ -126,8 +124,8 @@ func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Ma
 			judged = judged || e.Events()[half].Exists() && c.opts.Scope.mayHave(e, half)
 			continue
 		}
-		if judged = judged || c.index.Expected(m.ID); int(m.ID) < len(c.lines) {
-			c.lines[m.ID] = uint32(min(e.Events()[half].Line, math.MaxUint32))
+		if judged = judged || c.index.Expected(m.ID); m.ID < c.audited {
+			c.lines.Set(int(m.ID), e.Events()[half].Line)
 		}
 		if m.Cut {
 			c.cut[m.ID] = true

@@ -209,8 +209,8 @@ func (j *judge) locate(f *Finding, s *subject, stored *storedEntry, theirs *even
 			f.SourceFile, f.Line = j.logs[log].Name, 0
 			return
 		}
-		if j.index.Matched(id) && int(id) < len(j.lines) {
-			f.SourceFile, f.Line = j.logs[j.index.LastLog(id)-1].Name, int64(j.lines[id])
+		if j.index.Matched(id) && id < j.audited {
+			f.SourceFile, f.Line = j.logs[j.index.LastLog(id)-1].Name, j.lines.At(int(id))
 		}
 	}
 }

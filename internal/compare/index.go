@@ -15,6 +15,7 @@ import (
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/narrow"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
 )
@@ -48,8 +49,8 @@ type Index struct {
 // A Block is a block of the vault in an Index.
 type Block struct {
 	*vault.Block
-	First, End match.ID // its events
-	labels     []uint32 // of its entries
+	First, End match.ID    // its events
+	labels     narrow.List // of its entries
 }
 
 type place struct {
@@ -80,11 +81,11 @@ func (x *Index) AddBlock(b *vault.Block, entries []trail.Entry, expected func(ro
 	if int64(x.Len())+2*int64(len(entries)) > match.MaxOccurrences {
 		return nil, errors.New("the scope holds over two billion events; narrow it with --since and --until")
 	}
-	block := &Block{Block: b, First: x.Len(), labels: make([]uint32, len(entries))}
+	block := &Block{Block: b, First: x.Len()}
 	for row := range entries {
 		e := &entries[row]
 		x.addEntry(e, b.Run().Number, func(half int) bool { return expected != nil && expected(row, half) })
-		block.labels[row] = x.labels.add(e)
+		block.labels.Add(int64(x.labels.add(e)))
 	}
 	block.End = x.Len()
 	x.Blocks, x.byPlace[placeOf(b)] = append(x.Blocks, block), block
@@ -142,8 +143,8 @@ func (r Row) First() match.ID {
 func (x *Index) Rows(b *Block) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		id := b.First
-		for number, label := range b.labels {
-			row := Row{number, [2]match.ID{id, match.None}, x.labels.at(label)}
+		for number := range b.Len() {
+			row := Row{number, [2]match.ID{id, match.None}, x.labels.at(b.label(number))}
 			if x.Partner(id) == id+1 {
 				row.Events[event.Response], id = id+1, id+1
 			} else if row.ResponseOnly {
@@ -157,7 +158,9 @@ func (x *Index) Rows(b *Block) iter.Seq[Row] {
 }
 
 // Len returns how many entries the block has in the Index.
-func (b *Block) Len() int { return len(b.labels) }
+func (b *Block) Len() int { return b.labels.Len() }
+
+func (b *Block) label(row int) uint32 { return uint32(b.labels.At(row)) }
 
 // BlockOf returns the block that has an event, or nil if it was added by itself.
 func (x *Index) BlockOf(id match.ID) *Block {

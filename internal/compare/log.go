@@ -133,7 +133,7 @@ func (l *Log) keepOwn(b *Block) {
 	x, name := l.index, l.index.labels.name(l.Name)
 	for row := range x.Rows(b) {
 		for _, id := range row.Events {
-			if id != match.None && x.labels.packed.all[b.labels[row.Number]].file == name {
+			if id != match.None && x.labels.packed.all[b.label(row.Number)].file == name {
 				l.Keep(id)
 			}
 		}

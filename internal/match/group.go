@@ -87,9 +87,9 @@ func (g *group) followPartner(w *waiter, identical bool) bool {
 		return false
 	}
 	x, id := g.index, g.index.Partner(partner)
-	return id != None && x.at(id).hash == w.hash && !g.Has(id) && g.owners[id] == nil &&
-		(!identical || x.identical(&w.packed, &g.times, &x.at(id).packed, &x.times)) && g.allows(w, id) &&
-		g.give(w, id, !w.partner.Waits() || g.waiter(w.partner).sure || g.pins(w.route, x.at(id).route))
+	return id != None && x.held.hash(id) == w.hash && !g.Has(id) && g.owners[id] == nil &&
+		(!identical || x.identical(w.packed, &g.times, x.held.packed(id), &x.times)) && g.allows(w, id) &&
+		g.give(w, id, !w.partner.Waits() || g.waiter(w.partner).sure || g.pins(w.route, x.held.route(id)))
 }
 
 // choose gives a waiter the first free occurrence that meets a preference.
@@ -103,13 +103,12 @@ func (g *group) choose(w *waiter, p preference, taken cursors) bool {
 			continue
 		}
 		passed := func(id ID) bool {
-			h := x.at(id)
-			return g.owners[id] != nil || p.expected && h.state&expected == 0 || p.fresh && !v.sure && h.lastLog() > 0
+			return g.owners[id] != nil || p.expected && !x.Expected(id) || p.fresh && !v.sure && x.Matched(id)
 		}
 		for id := range g.window(w, v, p.within, taken, passed) {
-			h := x.at(id)
+			h := x.held.packed(id)
 			if (p.within == anyTime || abs(h.time.millis()-w.time.millis()) <= p.within) &&
-				(!p.identical || x.identical(&w.packed, &g.times, &h.packed, &x.times)) && g.allows(w, id) {
+				(!p.identical || x.identical(w.packed, &g.times, h, &x.times)) && g.allows(w, id) {
 				return g.give(w, id, v.sure)
 			}
 		}

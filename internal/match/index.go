@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"trailctl/internal/event"
+	"trailctl/internal/narrow"
 )
 
 // An ID numbers an occurrence of an Index, from 0 in the order of Add.
@@ -17,11 +18,11 @@ const None ID = -1
 // MaxOccurrences is the most that an Index holds.
 const MaxOccurrences = math.MaxInt32
 
-// An Index holds occurrences in about 45 bytes each, and 8 for each time of a context.
+// An Index holds occurrences in about 22 bytes each, and 3 for each time of a context.
 type Index struct {
-	held   list[held]
+	held   held
 	routes routes
-	times  list[int64]
+	times  narrow.List
 
 	// slots is a hash table of the latest occurrence of each hash, as its ID plus one.
 	slots  []ID
@@ -35,29 +36,13 @@ type Index struct {
 	logs uint32 // how many were begun
 }
 
-// A held is a packed occurrence, and what the logs made of it.
-type held struct {
-	packed
-	earlier ID     // the one before it with the same hash
-	state   uint32 // flags, and above them the number of the last log that had it
-}
-
-const (
-	expected   = 1 << iota // the auditor's scope has it
-	isResponse             // to the occurrence before it
-	guessed                // see Guessed
-	flagBits   = iota
-)
-
-func (h *held) lastLog() uint32 { return h.state >> flagBits }
-
 // NewIndex returns an empty Index.
 func NewIndex() *Index {
 	return &Index{slots: make([]ID, 1<<10), byContext: map[fingerprint]ID{}, routes: newRoutes()}
 }
 
 // Len returns the number of occurrences.
-func (x *Index) Len() ID { return ID(x.held.length) }
+func (x *Index) Len() ID { return ID(x.held.hashes.length) }
 
 // A Placing says how an occurrence stands in the trail.
 type Placing struct {
@@ -69,41 +54,41 @@ type Placing struct {
 
 // Add adds an event's occurrence.
 func (x *Index) Add(e *event.Event, placing Placing) ID {
-	id, h := x.Len(), held{packed: x.pack(e, fingerprintOf(e.Hash), &x.times)}
+	id, p := x.Len(), x.pack(e, fingerprintOf(e.Hash), &x.times)
+	var flags state
 	if placing.Expected {
-		h.state |= expected
+		flags |= expected
 	}
 	if placing.Answers {
-		h.state |= isResponse
+		flags |= isResponse
 	}
 	if partOf(e) == furtherPart {
 		x.further = append(x.further, id)
 	}
-	slot := x.slotOf(h.hash)
-	h.earlier, *slot = *slot-1, id+1
-	x.held.add(h)
-	if h.earlier == None {
+	slot := x.slotOf(p.hash)
+	earlier := *slot - 1
+	*slot = id + 1
+	x.held.add(p, earlier, flags)
+	if earlier == None {
 		if x.hashes++; x.hashes > len(x.slots)/4*3 {
 			x.Reserve(len(x.slots) / 3 * 4)
 		}
 		return id
 	}
-	if x.at(h.earlier).earlier == None {
-		x.addContext(h.earlier)
+	if x.held.earlier(earlier) == None {
+		x.addContext(earlier)
 	}
 	x.addContext(id)
 	return id
 }
 
 func (x *Index) addContext(id ID) {
-	key := x.contextKey(&x.at(id).packed, &x.times)
+	key := x.contextKey(x.held.packed(id), &x.times)
 	if _, repeated := x.byContext[key]; repeated {
 		id = None
 	}
 	x.byContext[key] = id
 }
-
-func (x *Index) at(id ID) *held { return x.held.at(int(id)) }
 
 // slotOf returns the slot that has a hash, or the empty one that would take it.
 func (x *Index) slotOf(hash fingerprint) *ID {
@@ -111,7 +96,7 @@ func (x *Index) slotOf(hash fingerprint) *ID {
 		if i == uint64(len(x.slots)) {
 			i = 0
 		}
-		if slot := &x.slots[i]; *slot == 0 || x.at(*slot-1).hash == hash {
+		if slot := &x.slots[i]; *slot == 0 || x.held.hash(*slot-1) == hash {
 			return slot
 		}
 	}
@@ -122,7 +107,7 @@ func (x *Index) Reserve(hashes int) {
 	if size := hashes / 2 * 3; size > len(x.slots) {
 		x.slots = make([]ID, size)
 		for id := range x.Len() {
-			*x.slotOf(x.at(id).hash) = id + 1
+			*x.slotOf(x.held.hash(id)) = id + 1
 		}
 	}
 }
@@ -130,7 +115,7 @@ func (x *Index) Reserve(hashes int) {
 // withHash yields the occurrences that have a hash, the latest first.
 func (x *Index) withHash(hash fingerprint) iter.Seq[ID] {
 	return func(yield func(ID) bool) {
-		for id := *x.slotOf(hash) - 1; id != None && yield(id); id = x.at(id).earlier {
+		for id := *x.slotOf(hash) - 1; id != None && yield(id); id = x.held.earlier(id) {
 		}
 	}
 }
@@ -142,27 +127,27 @@ func (x *Index) WithHash(hash event.Hash) iter.Seq[ID] { return x.withHash(finge
 func (x *Index) Has(hash event.Hash) bool { return *x.slotOf(fingerprintOf(hash)) != 0 }
 
 // Matched reports whether any log has an occurrence.
-func (x *Index) Matched(id ID) bool { return x.at(id).lastLog() > 0 }
+func (x *Index) Matched(id ID) bool { return x.held.state(id).lastLog() > 0 }
 
 // LastLog returns the number of the last log that has an occurrence, from 1.
-func (x *Index) LastLog(id ID) int { return int(x.at(id).lastLog()) }
+func (x *Index) LastLog(id ID) int { return int(x.held.state(id).lastLog()) }
 
 // Expected reports whether an occurrence was added as one that the log should have.
-func (x *Index) Expected(id ID) bool { return x.at(id).state&expected != 0 }
+func (x *Index) Expected(id ID) bool { return x.held.state(id)&expected != 0 }
 
 // Guessed reports whether an occurrence is matched only by an event that may be
 // a copy of an identical one: logs with no times overlap, and no one of them has both.
-func (x *Index) Guessed(id ID) bool { return x.at(id).state&guessed != 0 }
+func (x *Index) Guessed(id ID) bool { return x.held.state(id)&guessed != 0 }
 
 // Time returns the time that an occurrence was added with.
-func (x *Index) Time(id ID) event.Time { return x.at(id).time.unpack() }
+func (x *Index) Time(id ID) event.Time { return timeOf(x.held.millis(id)) }
 
 // Partner returns the other event of an occurrence's call, or None.
 func (x *Index) Partner(id ID) ID {
 	switch {
-	case x.at(id).state&isResponse != 0:
+	case x.held.state(id)&isResponse != 0:
 		return id - 1
-	case id+1 < x.Len() && x.at(id+1).state&isResponse != 0:
+	case id+1 < x.Len() && x.held.state(id+1)&isResponse != 0:
 		return id + 1
 	}
 	return None
@@ -198,6 +183,3 @@ func (l *list[T]) add(item T) {
 	l.length++
 	*l.at(l.length - 1) = item
 }
-
-// truncate drops the items from length on, and keeps their room.
-func (l *list[T]) truncate(length int) { l.length = length }

@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"trailctl/internal/event"
+	"trailctl/internal/narrow"
 )
 
 // A lane is the twins of one form that agree in the names which an event of
@@ -55,7 +56,7 @@ func (g *group) viewsFor(logged routeID, byPartner bool) []view {
 	if known {
 		return views
 	}
-	formOf := func(id ID) *form { return x.routeOf(&x.at(id).packed).form }
+	formOf := func(id ID) *form { return x.routeAt(id).form }
 	if g.byForm == nil {
 		sorted := slices.SortedStableFunc(slices.Values(g.twins), func(a, b ID) int { return cmp.Compare(formOf(a).number, formOf(b).number) })
 		g.byForm = slices.Collect(runs(sorted, func(a, b ID) bool { return formOf(a) == formOf(b) }))
@@ -103,9 +104,9 @@ func (g *group) shelfOf(key shelfKey, ids []ID) map[string]*lane {
 	for _, id := range ids {
 		var partner *packed
 		if other := x.Partner(id); other != None {
-			partner = &x.at(other).packed
+			partner = new(x.held.packed(other))
 		}
-		item, names := g.placeIn(key, &x.at(id).packed, &x.times, partner), g.sharedNames(key, x.routeOf(&x.at(id).packed))
+		item, names := g.placeIn(key, x.held.packed(id), &x.times, partner), g.sharedNames(key, x.routeAt(id))
 		if item.id = id; shelf[names] == nil {
 			shelf[names] = &lane{shelfKey: key}
 		}
@@ -124,7 +125,7 @@ func compareItems(a, b laneItem) int {
 
 // placeIn returns where an event sorts in a lane. Times that can be equal, with
 // or without a zone, differ by whole quarter hours, and so share a class.
-func (g *group) placeIn(key shelfKey, p *packed, times *list[int64], partner *packed) laneItem {
+func (g *group) placeIn(key shelfKey, p packed, times *narrow.List, partner *packed) laneItem {
 	switch {
 	case key.transport != "":
 		g.registered = g.index.unpack(g.registered, p, times)
@@ -153,7 +154,7 @@ func (g *group) window(w *waiter, v view, within int64, c cursors, passed func(I
 		if w.partner.Waits() {
 			partner = &g.waiter(w.partner).packed
 		}
-		at := g.placeIn(v.shelfKey, &w.packed, &g.times, partner)
+		at := g.placeIn(v.shelfKey, w.packed, &g.times, partner)
 		from, to := at, at
 		switch {
 		case v.zoneless:

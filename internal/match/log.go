@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/internal/narrow"
 )
 
 // A Mode says how a Log is matched.
@@ -34,7 +35,7 @@ type Log struct {
 	reach  event.Span // of the events' times, by any reading
 
 	waiting list[waiter]
-	times   list[int64]
+	times   narrow.List
 
 	overlaps bool // it has an occurrence that an earlier log had
 	unsure   map[fingerprint]bool
@@ -90,22 +91,22 @@ func (l *Log) Offer(e *event.Entry) [2]Ticket {
 }
 
 func (l *Log) offer(e *event.Event) Ticket {
-	x, mark, hash := l.index, l.times.length, fingerprintOf(e.Hash)
+	x, mark, hash := l.index, l.times.Len(), fingerprintOf(e.Hash)
 	l.note(e)
 	id := *x.slotOf(hash) - 1
 	if id == None || l.Continues && !e.Time.Valid && !e.Dated() && !e.Context.Timed() {
 		return Unmatched
 	}
 	p := x.pack(e, hash, &l.times)
-	r := x.routeOf(&p)
-	if x.at(id).earlier != None {
+	r := x.routeOf(p)
+	if x.held.earlier(id) != None {
 		var found bool
-		if id, found = x.byContext[x.contextKey(&p, &l.times)]; !found {
+		if id, found = x.byContext[x.contextKey(p, &l.times)]; !found {
 			id = None
 		}
 	}
-	if id != None && !l.Has(id) && (!l.Continues || r.dated || e.Context.Timed()) && x.identical(&p, &l.times, &x.at(id).packed, &x.times) {
-		l.times.truncate(mark)
+	if id != None && !l.Has(id) && (!l.Continues || r.dated || e.Context.Timed()) && x.identical(p, &l.times, x.held.packed(id), &x.times) {
+		l.times.Truncate(mark)
 		l.take(id, true)
 		return Ticket(id)
 	}
@@ -122,31 +123,32 @@ func (l *Log) note(e *event.Event) {
 }
 
 // Has reports whether the log has an occurrence. It is valid until the next log begins.
-func (l *Log) Has(id ID) bool { return l.index.at(id).lastLog() == l.number }
+func (l *Log) Has(id ID) bool { return l.index.held.state(id).lastLog() == l.number }
 
 // Keep marks an occurrence as the log's own, which it added to the Index itself.
 func (l *Log) Keep(id ID) { l.take(id, true) }
 
 func (l *Log) take(id ID, sure bool) {
-	h := l.index.at(id)
-	l.overlaps = l.overlaps || h.lastLog() > 0
-	h.state = l.number<<flagBits | h.state&(1<<flagBits-1)
+	h := &l.index.held
+	s := h.state(id)
+	l.overlaps = l.overlaps || s.lastLog() > 0
 	if sure {
-		h.state &^= guessed
+		s &^= guessed
 	}
+	h.setState(id, state(l.number)<<flagBits|s&(1<<flagBits-1))
 	if l.Remember && !sure {
-		l.unsure[h.hash] = true
+		l.unsure[h.hash(id)] = true
 	}
 }
 
 // Settle matches the events that wait, as many of them as can be.
 func (l *Log) Settle() {
 	var contested []*waiter
+	h := &l.index.held
 	for i := range l.waiting.length {
 		w := l.waiting.at(i)
 		id := *l.index.slotOf(w.hash) - 1
-		h := l.index.at(id)
-		if obvious := h.earlier == None && (h.time == w.time || w.time.millis() == never); obvious && !l.Has(id) && l.allows(w, id) {
+		if obvious := h.earlier(id) == None && (h.millis(id) == w.time.millis() || w.time.millis() == never); obvious && !l.Has(id) && l.allows(w, id) {
 			l.assign(w, id, true)
 		} else {
 			contested = append(contested, w)
@@ -166,13 +168,13 @@ func (l *Log) Settle() {
 	l.excuseFurtherParts(contested)
 	for _, id := range l.guesses {
 		if l.overlaps {
-			l.index.at(id).state |= guessed
+			h.setState(id, h.state(id)|guessed)
 		}
 	}
 }
 
 func (l *Log) turnOf(w *waiter) int {
-	if l.index.at(*l.index.slotOf(w.hash)-1).earlier == None {
+	if l.index.held.earlier(*l.index.slotOf(w.hash)-1) == None {
 		return 0
 	}
 	return 1 + int(flag(w.response))
@@ -199,9 +201,9 @@ const ShipperSkew = 2 * time.Second
 
 // allows reports whether a waiter may be matched with an occurrence of its hash.
 func (l *Log) allows(w *waiter, id ID) bool {
-	x, h := l.index, l.index.at(id)
-	ours, theirs := x.routeOf(&w.packed), x.routeOf(&h.packed)
-	l.logged, l.registered = x.unpack(l.logged, &w.packed, &l.times), x.unpack(l.registered, &h.packed, &x.times)
+	x, h := l.index, l.index.held.packed(id)
+	ours, theirs := x.routeOf(w.packed), x.routeOf(h)
+	l.logged, l.registered = x.unpack(l.logged, w.packed, &l.times), x.unpack(l.registered, h, &x.times)
 	if !ours.form.part.fits(theirs.form.part) || !Compatible(l.logged, l.registered, l.usual) {
 		return false
 	}
@@ -209,22 +211,22 @@ func (l *Log) allows(w *waiter, id ID) bool {
 		return true
 	}
 	if ours.origin == event.FromContainer && theirs.origin == event.FromContainer {
-		return l.reach.Widened(ShipperSkew).Holds(h.time.unpack())
+		return l.reach.Widened(ShipperSkew).Holds(x.Time(id))
 	}
-	return l.reach.Holds(h.time.unpack())
+	return l.reach.Holds(x.Time(id))
 }
 
 func (l *Log) assign(w *waiter, id ID, sure bool) {
 	w.match, w.sure = id, sure
 	l.take(id, sure)
-	l.Uncompared = l.Uncompared || lacksPart(l.index.routeOf(&w.packed).form.layers, l.index.routeOf(&l.index.at(id).packed).form.layers)
+	l.Uncompared = l.Uncompared || lacksPart(l.index.routeOf(w.packed).form.layers, l.index.routeAt(id).form.layers)
 }
 
 // excuseFurtherParts passes over the calls that only one side's reading finds in an event that both sides have.
 func (l *Log) excuseFurtherParts(contested []*waiter) {
 	x := l.index
 	for waiters := range runs(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
-		if slices.ContainsFunc(waiters, func(w *waiter) bool { return w.match == None && x.routeOf(&w.packed).form.part == firstPart }) {
+		if slices.ContainsFunc(waiters, func(w *waiter) bool { return w.match == None && x.routeOf(w.packed).form.part == firstPart }) {
 			continue
 		}
 		for _, w := range waiters {
@@ -238,7 +240,7 @@ func (l *Log) excuseFurtherParts(contested []*waiter) {
 		if l.Has(id) {
 			continue
 		}
-		hash := x.at(id).hash
+		hash := x.held.hash(id)
 		if _, known := whole[hash]; !known {
 			whole[hash] = l.hasEveryFirstPart(hash)
 		}
@@ -259,7 +261,7 @@ func (l *Log) anyWithHash(hash fingerprint) ID {
 
 func (l *Log) hasEveryFirstPart(hash fingerprint) (has bool) {
 	for id := range l.index.withHash(hash) {
-		if l.index.routeOf(&l.index.at(id).packed).form.part == firstPart {
+		if l.index.routeAt(id).form.part == firstPart {
 			if has = l.Has(id); !has {
 				break
 			}
@@ -280,7 +282,7 @@ func (l *Log) Resolve(t Ticket) ID {
 // event but for a cut. It takes the first of them that is free and compatible.
 func (l *Log) TakeCut(context event.Context, candidates []ID) ID {
 	for _, id := range candidates {
-		l.registered = l.index.unpack(l.registered, &l.index.at(id).packed, &l.index.times)
+		l.registered = l.index.unpack(l.registered, l.index.held.packed(id), &l.index.times)
 		near := !l.Continues || l.reach.Widened(ShipperSkew).Holds(l.index.Time(id))
 		if near && !l.Has(id) && Compatible(context, l.registered, l.usual) {
 			l.take(id, true)
@@ -291,8 +293,8 @@ func (l *Log) TakeCut(context event.Context, candidates []ID) ID {
 }
 
 // Close frees what only Resolve needs.
-func (l *Log) Close() { l.waiting, l.times = list[waiter]{}, list[int64]{} }
+func (l *Log) Close() { l.waiting, l.times = list[waiter]{}, narrow.List{} }
 
 // Doubts reports whether the log has an event with an occurrence's hash, and
 // nothing says which of the identical ones that is. It needs Remember.
-func (l *Log) Doubts(id ID) bool { return l.unsure[l.index.at(id).hash] }
+func (l *Log) Doubts(id ID) bool { return l.unsure[l.index.held.hash(id)] }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"trailctl/internal/event"
+	"trailctl/internal/narrow"
 )
 
 // A packed is an occurrence in little space. Its context is split into a route,
@@ -23,13 +24,9 @@ type moment [2]uint32
 // never stands for no time. It sorts first, and is far from any time.
 const never = math.MinInt64 / 2
 
-func momentOf(t event.Time) moment {
-	millis := millisOf(t)
-	return moment{uint32(millis), uint32(millis >> 32)}
-}
+func momentAt(millis int64) moment { return moment{uint32(millis), uint32(millis >> 32)} }
 
-func (m moment) millis() int64      { return int64(m[0]) | int64(m[1])<<32 }
-func (m moment) unpack() event.Time { return timeOf(m.millis()) }
+func (m moment) millis() int64 { return int64(m[0]) | int64(m[1])<<32 }
 
 func millisOf(t event.Time) int64 {
 	if !t.Valid {
@@ -161,15 +158,20 @@ func flag(set bool) byte {
 	return 0
 }
 
-func (x *Index) routeOf(p *packed) *route { return x.routes.at(p.route) }
+func (x *Index) routeOf(p packed) *route { return x.routes.at(p.route) }
+func (x *Index) routeAt(id ID) *route    { return x.routes.at(x.held.route(id)) }
 
 // pack packs an event's occurrence, and adds its context's times to a list.
-func (x *Index) pack(e *event.Event, hash fingerprint, times *list[int64]) packed {
-	p := packed{hash: hash, route: x.routes.of(e), timesAt: uint32(times.length), time: momentOf(e.Time)}
-	for i := 0; i < len(e.Context) && !x.routeOf(&p).plain; i++ {
+func (x *Index) pack(e *event.Event, hash fingerprint, times *narrow.List) packed {
+	p := packed{hash: hash, route: x.routes.of(e), time: momentAt(millisOf(e.Time))}
+	if x.routeOf(p).plain {
+		return p
+	}
+	p.timesAt = uint32(times.Len())
+	for i := range e.Context {
 		for _, t := range [...]event.Time{e.Context[i].Time, e.Context[i].Clock} {
 			if t.Valid {
-				times.add(t.Millis)
+				times.Add(t.Millis)
 			}
 		}
 	}
@@ -177,7 +179,7 @@ func (x *Index) pack(e *event.Event, hash fingerprint, times *list[int64]) packe
 }
 
 // unpack writes an occurrence's context over dst.
-func (x *Index) unpack(dst event.Context, p *packed, times *list[int64]) event.Context {
+func (x *Index) unpack(dst event.Context, p packed, times *narrow.List) event.Context {
 	r, next := x.routeOf(p), int(p.timesAt)
 	dst = r.layers(dst)
 	for i := range dst {
@@ -187,7 +189,7 @@ func (x *Index) unpack(dst event.Context, p *packed, times *list[int64]) event.C
 			case r.plain:
 				t.Millis = p.time.millis()
 			default:
-				t.Millis, next = *times.at(next), next+1
+				t.Millis, next = times.At(next), next+1
 			}
 		}
 	}
@@ -195,15 +197,15 @@ func (x *Index) unpack(dst event.Context, p *packed, times *list[int64]) event.C
 }
 
 // contextTime returns number i of the times of an occurrence's context.
-func (x *Index) contextTime(p *packed, times *list[int64], i int) int64 {
+func (x *Index) contextTime(p packed, times *narrow.List, i int) int64 {
 	if x.routeOf(p).plain {
 		return p.time.millis()
 	}
-	return *times.at(int(p.timesAt) + i)
+	return times.At(int(p.timesAt) + i)
 }
 
 // identical reports whether two occurrences of one hash have the same context and part.
-func (x *Index) identical(a *packed, aTimes *list[int64], b *packed, bTimes *list[int64]) bool {
+func (x *Index) identical(a packed, aTimes *narrow.List, b packed, bTimes *narrow.List) bool {
 	r := x.routeOf(a)
 	same := r.names == x.routeOf(b).names
 	for i := 0; same && i < int(r.times); i++ {
@@ -213,7 +215,7 @@ func (x *Index) identical(a *packed, aTimes *list[int64], b *packed, bTimes *lis
 }
 
 // contextKey returns what identical occurrences share, and no others.
-func (x *Index) contextKey(p *packed, times *list[int64]) fingerprint {
+func (x *Index) contextKey(p packed, times *narrow.List) fingerprint {
 	r, key := x.routeOf(p), make([]byte, 0, 64)
 	for _, word := range [...]uint32{p.hash[0], p.hash[1], p.hash[2], uint32(r.names)} {
 		key = binary.LittleEndian.AppendUint32(key, word)
