@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
 	"syscall"
 
@@ -23,10 +24,21 @@ import (
 // extra collections that keep a large one's memory from doubling.
 var ballast []byte
 
+// paceCollector lets the heap grow by 40% between collections, of what has pointers and
+// of the first 100 MiB that has none. The rest, such as a large vault's index, costs a
+// collection next to nothing, and so gets no headroom. It runs again after each collection.
+func paceCollector() {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	live, costly := max(1, heap[0].Value.Uint64()), heap[1].Value.Uint64()+100<<20
+	debug.SetGCPercent(int(max(1, 40*min(live, costly)/live)))
+	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
 		ballast = make([]byte, 40<<20)
+		paceCollector()
 	}
 	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
