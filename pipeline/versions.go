@@ -23,14 +23,16 @@ func (r *reader) findVersions(ctx context.Context, l *compare.Log, file *logFile
 	if len(c.lacked) == 0 {
 		return nil, nil
 	}
-	var unpaired compare.Unpaired
+	unpaired := compare.Unpaired{Folder: r.vault.StagingPath()}
+	defer unpaired.Close()
 	var numbers []int
 	var times []event.Time
 	number := 0
 	err := left(func(e *event.Entry, half int, matches [2]compare.Match) error {
 		if half != nothingLeft && (e.Kind == event.Call || e.Role == event.LoneResponse) {
-			matches[1-half].ID = max(matches[1-half].ID, match.None)
-			unpaired.Add(r.index, e, half, matches, r.covered)
+			if err := unpaired.Add(r.index, compare.Leftover{Entry: e, Half: half, Anchor: max(matches[1-half].ID, match.None)}, r.covered); err != nil {
+				return err
+			}
 			numbers, times = append(numbers, number), append(times, e.Events()[half].Time)
 		}
 		number++

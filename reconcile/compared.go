@@ -9,7 +9,6 @@ import (
 	"trailctl/internal/event"
 	"trailctl/internal/match"
 	"trailctl/internal/narrow"
-	"trailctl/internal/trail"
 )
 
 // A comparedLog is the suspect log, matched against an audited vault.
@@ -25,14 +24,13 @@ type comparedLog struct {
 
 	lines        narrow.List         // for each registered event in the scope, where its last log has it
 	cut          map[match.ID]bool   // the log has the event with another cut
-	demanded     map[match.ID]bool   // responses outside the scope, in whose place the log has another
+	demanded     narrow.List         // 1 for the responses outside the scope, in whose place the log has another
 	lackedByCopy map[match.ID]int    // and the log that lacks it
 	forms        map[match.ID][]form // by the registered event that they are of
 
-	leftovers []*leftover
-	partners  map[match.ID]*leftover // by the lacked event that they stand in for
-	repeats   *match.Index           // of the leftovers, so that copies give each once
-	textRoom  int
+	leftovers            leftovers
+	repeats              *match.Index // of the leftovers, so that copies give each once
+	newServers, newHosts census       // of the leftovers that are not paired
 
 	outOfScope int64
 }
@@ -45,47 +43,48 @@ type inputLog struct {
 	hasFormat1 bool
 }
 
-// A leftover is an entry of the log with an event that the trail lacks.
-type leftover struct {
-	entry   compare.Packed
-	matches [2]compare.Match
-	log     int32
-	half    uint8 // the first that is left over
-	paired  bool
-}
-
 // A form is a second version of a registered call, or a registered event with another cut.
 type form struct {
 	compare.Link
 	had bool
 }
 
-// keptTextBytes bounds the memory that the leftovers' text takes.
-const keptTextBytes = 256 << 20
-
 // compareLog reads the inputs, marks the registered events that they have, and pairs what is left on both sides.
+// The caller closes the result.
 func compareLog(ctx context.Context, a *auditedVault, opts *Options) (*comparedLog, error) {
 	c := &comparedLog{
 		auditedVault: a, opts: opts, readings: readingsOf(a.Runs, opts), format1: format1SpanOf(a.Runs), repeats: match.NewIndex(), audited: a.index.Len(),
-		cut: map[match.ID]bool{}, demanded: map[match.ID]bool{}, partners: map[match.ID]*leftover{},
+		cut: map[match.ID]bool{},
 	}
-	if len(opts.Keys) > 0 {
-		c.textRoom = keptTextBytes
+	if err := c.compare(ctx); err != nil {
+		c.close()
+		return nil, err
 	}
+	return c, nil
+}
+
+// close discards the temporary files.
+func (c *comparedLog) close() { c.leftovers.Close() }
+
+func (c *comparedLog) compare(ctx context.Context) error {
 	reading := compare.Reading{
-		Options: c.readings.main, Remember: true, KeepText: len(opts.Keys) > 0, Opens: c.opens, Offered: c.offered, Settled: c.settled,
+		Options: c.readings.main, Remember: true, KeepText: len(c.opts.Keys) > 0, Opens: c.opens, Offered: c.offered,
+		Settled: func(l *compare.Log) error { return c.keepLeftovers(ctx, l) },
 	}
-	for _, in := range opts.Inputs {
+	for _, in := range c.opts.Inputs {
 		in.Alternatives = c.readings.alternatives
-		source, err := a.index.Read(ctx, in, reading)
+		source, err := c.index.Read(ctx, in, reading)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		c.sources = append(c.sources, source)
 	}
 	c.linkForms()
 	c.compareCopies()
-	return c, c.pair(ctx)
+	if err := c.pair(ctx); err != nil {
+		return err
+	}
+	return c.countUnpaired(ctx)
 }
 
 // opens reports whether blocks outside the scope are to be searched for an entry.
@@ -139,51 +138,12 @@ func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Ma
 	}
 }
 
-// settled keeps what is left over of a log, unless an earlier log had it too.
-func (c *comparedLog) settled(l *compare.Log) error {
-	log := &inputLog{Log: l, source: len(c.sources), hasFormat1: c.hasFormat1(l)}
-	c.logs = append(c.logs, log)
-	repeats := c.repeats.NewLog(match.Mode{Continues: true})
-	var found []*leftover
-	var tickets []match.Ticket
-	err := l.Waiting(func(e *event.Entry, matches [2]compare.Match) error {
-		c.note(l, e, matches)
-		half, left := compare.LeftOver(e, matches)
-		if !left || e.Skipped || !c.isWanted(e, half, matches[1-half].ID) {
-			return nil
-		}
-		if log.leftOver = true; e.Kind == event.Other && e.Role != event.LoneResponse && c.leavesOut(e, log) {
-			return nil
-		}
-		size := len(e.Request.Raw) + len(e.Response.Raw)
-		withText := size <= c.textRoom
-		if withText {
-			c.textRoom -= size
-		}
-		found = append(found, &leftover{entry: compare.Pack(e, withText), matches: matches, log: int32(len(c.logs) - 1), half: uint8(half)})
-		if c.hasCopies(l) {
-			tickets = append(tickets, repeats.Offer(&event.Entry{Request: *e.Events()[half]})[event.Request])
-		}
-		return nil
-	})
-	repeats.Settle()
-	for i, left := range found {
-		if tickets != nil && repeats.Resolve(tickets[i]) != match.None {
-			continue
-		}
-		if c.leftovers = append(c.leftovers, left); tickets != nil {
-			c.repeats.Add(left.entry.Entry().Events()[left.half], match.Placing{})
-		}
-	}
-	return err
-}
-
 // isWanted reports whether a leftover event is to be judged. The log may lack the
 // response to a request in the scope, if that came after it, but may not have another in its place.
 func (c *comparedLog) isWanted(e *event.Entry, half int, anchor match.ID) bool {
 	if anchor != match.None && c.index.Expected(anchor) {
 		if own := c.partner(anchor); own != match.None {
-			c.demanded[own] = true
+			c.demanded.Set(int(own), 1)
 			return true
 		}
 	}
@@ -234,7 +194,7 @@ func (c *comparedLog) compareCopies() {
 
 // lacks reports whether the log should have a registered event, and some copy of it does not.
 func (c *comparedLog) lacks(id match.ID) bool {
-	if id == match.None || len(c.opts.Inputs) == 0 || !c.index.Expected(id) && !c.demanded[id] {
+	if id == match.None || len(c.opts.Inputs) == 0 || !c.isDue(id) {
 		return false
 	}
 	if _, lacked := c.lackedByCopy[id]; c.index.Matched(id) && !lacked {
@@ -254,35 +214,10 @@ func (c *comparedLog) isJudged(b *compare.Block, row compare.Row) bool {
 	if b.Segment.Kind == event.Other && c.opts.CallsOnly && !c.joins.isOfCall(id) {
 		return false
 	}
-	return c.index.Expected(id) || c.demanded[id]
+	return c.isDue(id)
 }
 
-// pair decides which leftovers are registered entries with other content.
-func (c *comparedLog) pair(ctx context.Context) error {
-	var unpaired compare.Unpaired
-	for _, left := range c.leftovers {
-		unpaired.Add(c.index, left.entry.Entry(), int(left.half), left.matches, c.covered)
-	}
-	pairs, err := c.index.Pair(ctx, &unpaired, compare.Pairing{
-		Lacked: func(b *compare.Block, row compare.Row) match.ID {
-			if i := slices.IndexFunc(row.Events[:], c.lacks); i >= 0 && c.isJudged(b, row) {
-				return row.Events[i]
-			}
-			return match.None
-		},
-		Partner: c.partner,
-		Read: func(b *compare.Block) ([]trail.Entry, error) {
-			in, err := c.reread(b)
-			if err != nil {
-				return nil, err
-			}
-			return in.Entries, nil
-		},
-	})
-	for i, id := range pairs {
-		if id != match.None {
-			c.partners[id], c.leftovers[i].paired = c.leftovers[i], true
-		}
-	}
-	return err
+// isDue reports whether the log should have a registered event.
+func (c *comparedLog) isDue(id match.ID) bool {
+	return c.index.Expected(id) || c.demanded.At(int(id)) != 0
 }

@@ -68,7 +68,7 @@ type subject struct {
 	run     *audit.Run // the least trusted that it has an event from
 	joined  bool       // its response is an entry of its own
 	version match.ID   // of a second version, or None
-	partner *leftover
+	partner partner
 
 	verdict Verdict
 	note    string
@@ -138,7 +138,7 @@ func (j *judge) findPresence(s *subject, isForm bool) {
 		switch {
 		case id == match.None:
 		case !isForm && j.lacks(id):
-			lacks, s.partner = true, cmp.Or(s.partner, j.partners[id])
+			lacks, s.partner = true, cmp.Or(s.partner, j.leftovers.partnerOf(id))
 			if log, byCopy := j.lackedByCopy[id]; byCopy {
 				lackedBy = log
 			}
@@ -152,7 +152,7 @@ func (j *judge) findPresence(s *subject, isForm bool) {
 	}
 	switch {
 	case !lacks:
-	case has || s.partner != nil:
+	case has || s.partner.found:
 		s.presence = changed
 	case lackedBy != anyLog:
 		s.presence = absentFromCopy
@@ -222,15 +222,11 @@ func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result judged
 // judgeLeftovers gives a verdict to each entry that only the log has.
 func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
 	lost, opens := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs(), j.keys.Holds)
-	for _, left := range j.leftovers {
-		if left.paired {
-			continue
-		}
-		e, log := left.entry.Entry(), j.logs[left.log]
+	return j.leftovers.eachUnclaimed(ctx, 0, j.leftovers.WithText, func(number int, left compare.Leftover) error {
+		e, ev, log := left.Entry, left.Event(), j.logOf(number)
 		if j.leavesOut(e, log) {
-			continue
+			return nil
 		}
-		ev := e.Events()[left.half]
 		at, _ := slices.BinarySearchFunc(lost, ev.Time, func(span event.Span, t event.Time) int { return cmp.Compare(span.To.Millis, t.Millis) })
 		f := findingOf(e)
 		f.SourceFile, f.Line = log.Name, ev.Line
@@ -240,19 +236,16 @@ func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
 			lost: j.Lost || at < len(lost) && lost[at].Holds(ev.Time), repeats: j.index.Has(ev.Hash),
 			pruned: j.Pruned.Valid && ev.Time.Valid && ev.Time.Millis <= j.Pruned.Millis,
 		})
-		if left.matches[1-left.half].ID != match.None {
-			f.addNote([]string{"its response", "its request"}[left.half] + " is registered")
+		if left.Anchor != match.None {
+			f.addNote([]string{"its response", "its request"}[left.Half] + " is registered")
 		}
 		f.identify(event.Hash{}, e)
 		f.describeLeftover(e, ev)
 		if !opens {
 			f.hideHashes()
 		}
-		if err := cmp.Or(ctx.Err(), t.add(f)); err != nil {
-			return err
-		}
-	}
-	return nil
+		return t.add(f)
+	})
 }
 
 // mergeSpans returns disjoint spans, in order, that hold the same times.

@@ -75,6 +75,7 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 	if err != nil {
 		return Summary{}, err
 	}
+	defer compared.close()
 	t := newTally(view, v.Settings.PseudonymKey, opts.All, emit)
 	if t.explained, err = audited.readExplanations(); err != nil {
 		return Summary{}, err

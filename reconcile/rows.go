@@ -76,6 +76,9 @@ func (j *judge) open(reader *vault.EventReader, e *trail.Entry) storedEntry {
 	return stored
 }
 
+// A room is how many more bytes of events the findings of one block may show.
+type room struct{ originals, changes int }
+
 const shownBytesPerBlock = 32 << 20
 
 // findingsOf reads a block again, and writes out the findings of some of its rows.
@@ -84,7 +87,7 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 	if err != nil {
 		return nil, err
 	}
-	findings, events, room := make([]Finding, len(subjects)), b.Events(j.keys), shownBytesPerBlock
+	findings, events, room := make([]Finding, len(subjects)), b.Events(j.keys), room{shownBytesPerBlock, shownBytesPerBlock}
 	changed := make([]trail.Entry, 0, len(subjects)) // as the log has them
 	var changedAt []int
 	for i := range subjects {
@@ -95,7 +98,9 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 		} else if s.showsEvents() {
 			stored = j.open(events, &stored.Entry)
 		}
-		*f = j.describe(ctx, s, &stored, &room)
+		if *f, err = j.describe(ctx, s, &stored, &room); err != nil {
+			return nil, err
+		}
 		switch {
 		case stored.Kind == event.Other:
 		case s.fault != "":
@@ -127,23 +132,28 @@ func (j *judge) findingsOf(ctx context.Context, b *compare.Block, subjects []sub
 	return findings, lookups.Wait()
 }
 
-// describe writes out one subject's finding. Room is what is left for originals.
-func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, room *int) Finding {
+// describe writes out one subject's finding.
+func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, room *room) (Finding, error) {
 	if response, ok := j.fetched[s.Events[event.Response]]; ok && s.joined {
 		stored.Answer(&response.Entry.Entry)
 		stored.unopened = errors.Join(stored.unopened, response.unopened)
 	}
 	var theirs *event.Entry
+	var left compare.Leftover
 	differ := [2]bool{j.lacks(s.Events[event.Request]), j.lacks(s.Events[event.Response])}
-	if s.partner != nil {
-		theirs = s.partner.entry.Entry()
+	if s.partner.found {
+		var err error
+		if left, err = j.leftovers.WithText(s.partner.number); err != nil {
+			return Finding{}, err
+		}
+		theirs = left.Entry
 	} else if version, ok := j.fetched[s.version]; ok && !s.differs() {
 		theirs = &version.Entry.Entry
 		for half, ev := range stored.Events() {
 			differ[half] = theirs.Events()[half].Exists() && (ev.Hash != theirs.Events()[half].Hash || half == version.Of.Half)
 		}
 	}
-	if s.partner != nil && isCutOf(theirs, &stored.Entry.Entry, differ) {
+	if s.partner.found && isCutOf(theirs, &stored.Entry.Entry, differ) {
 		s.presence = cutShort
 	}
 
@@ -153,7 +163,7 @@ func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, r
 	if stored.Kind != event.Other && !stored.Erased {
 		f.DocHash, f.RegisteredRoot, f.RecomputedRoot = stored.DocHash.String(), stored.Root.String(), stored.Root.String()
 	}
-	j.locate(&f, s, stored, theirs)
+	j.locate(&f, s, stored, left)
 	if s.fault == "" && (s.presence == changed || theirs != nil && s.presence != cutShort) {
 		var note string
 		f.found, f.Changes, note = changesOf(&stored.Entry.Entry, theirs, differ)
@@ -169,7 +179,7 @@ func (j *judge) describe(ctx context.Context, s *subject, stored *storedEntry, r
 		f.reveal(stored, theirs, differ, room)
 	}
 	f.identify(stored.Leaf, theirs)
-	return f
+	return f, nil
 }
 
 // showsEvents reports whether a key shows the subject's events in its finding.
@@ -178,9 +188,9 @@ func (s *subject) showsEvents() bool { return s.differs() || s.secondVersion || 
 // findClues notes how the log differs from a sound, registered entry.
 func (f *Finding) findClues(s *subject, registered *event.Entry, differ [2]bool) {
 	f.clues.absent = s.presence == absent
-	f.clues.sameRecord = s.partner != nil && len(f.Changes) > 0 && !slices.ContainsFunc(f.Changes, namesAField)
+	f.clues.sameRecord = s.partner.found && len(f.Changes) > 0 && !slices.ContainsFunc(f.Changes, namesAField)
 	for half, ev := range registered.Events() {
-		if differ[half] && s.partner == nil {
+		if differ[half] && !s.partner.found {
 			f.clues.lacked.Add(ev.Time)
 		}
 	}
@@ -195,10 +205,10 @@ func isCutOf(theirs, ours *event.Entry, differ [2]bool) bool {
 }
 
 // locate says where the entry is in the suspect log or, if no input has it, where it was backfilled from.
-func (j *judge) locate(f *Finding, s *subject, stored *storedEntry, theirs *event.Entry) {
+func (j *judge) locate(f *Finding, s *subject, stored *storedEntry, left compare.Leftover) {
 	f.SourceFile, f.Line = stored.File, stored.Columns.Line
-	if s.partner != nil {
-		f.SourceFile, f.Line = j.logs[s.partner.log].Name, theirs.Events()[s.partner.half].Line
+	if s.partner.found {
+		f.SourceFile, f.Line = j.logOf(s.partner.number).Name, left.Event().Line
 		return
 	}
 	for _, id := range [...]match.ID{s.Events[event.Response], s.Events[event.Request], s.version} {
@@ -216,7 +226,7 @@ func (j *judge) locate(f *Finding, s *subject, stored *storedEntry, theirs *even
 }
 
 // reveal adds an entry's registered events to its finding, and what changed inside them.
-func (f *Finding) reveal(stored *storedEntry, theirs *event.Entry, differ [2]bool, room *int) {
+func (f *Finding) reveal(stored *storedEntry, theirs *event.Entry, differ [2]bool, room *room) {
 	if errors.Is(stored.unopened, seal.ErrWrongKey) {
 		f.addNote("no --key opens its events")
 		return
@@ -225,23 +235,36 @@ func (f *Finding) reveal(stored *storedEntry, theirs *event.Entry, differ [2]boo
 		return
 	}
 	events := trail.EventsOf(&stored.Entry.Entry)
-	if size := len(events[0]) + len(events[1]); size <= *room {
-		f.Original, *room = stringsOf(events.Texts()), *room-size
+	if size := len(events[0]) + len(events[1]); size <= room.originals {
+		f.Original, room.originals = stringsOf(events.Texts()), room.originals-size
 	} else {
 		f.addNote("its events are too large to show here; export --key writes them")
 	}
 	if theirs == nil || len(f.Changes) == 0 {
 		return
 	}
-	if theirs.First().Raw == nil {
+	if theirs.First().Raw == nil || room.changes <= 0 {
 		f.addNote("too many events changed to compare them all; narrow the scope to see inside this one")
 		return
 	}
 	for half, root := range []string{"$", "response $"} {
 		if found := counterpart(&stored.Entry.Entry, theirs, half); differ[half] && found.Exists() {
-			f.Changes = append(f.Changes, diffEvents(root, events[half], found.Raw)...)
+			changes := diffEvents(root, events[half], found.Raw)
+			f.Changes, room.changes = append(f.Changes, changes...), room.changes-sizeOf(changes)
 		}
 	}
+}
+
+func sizeOf(changes []Change) (size int) {
+	for _, c := range changes {
+		size += len(c.Field)
+		for _, value := range [...]*string{c.Registered, c.Found} {
+			if value != nil {
+				size += len(*value)
+			}
+		}
+	}
+	return size
 }
 
 func stringsOf(events []trail.EventText) (texts []string) {

@@ -1,9 +1,11 @@
 package reconcile
 
 import (
+	"context"
 	"maps"
 	"slices"
 
+	"trailctl/internal/compare"
 	"trailctl/internal/event"
 	"trailctl/internal/match"
 )
@@ -54,13 +56,25 @@ func (a *attendance) expectedIn(span event.Span) bool {
 	return a.entries >= leastPattern && (a.span.IsZero() || a.span.Overlaps(span))
 }
 
+// countUnpaired takes the census of what only the log has.
+func (c *comparedLog) countUnpaired(ctx context.Context) error {
+	c.newServers, c.newHosts = census{}, census{}
+	return c.leftovers.eachUnclaimed(ctx, 0, c.leftovers.At, func(_ int, e compare.Leftover) error {
+		c.newServers.add(e.Record.Server, e.Kind, e.First().Time, true)
+		c.newHosts.add(e.Stream.Host, e.Kind, e.First().Time, true)
+		return nil
+	})
+}
+
 func (c *comparedLog) survey() *survey {
 	s := &survey{covered: c.covered, lastUnchanged: map[string]event.Time{}}
 	if len(c.logs) == 0 {
 		return s
 	}
 	servers, hosts := census{}, census{}
-	has := func(id match.ID) bool { return id != match.None && (c.index.Matched(id) || c.partners[id] != nil) }
+	has := func(id match.ID) bool {
+		return id != match.None && (c.index.Matched(id) || c.leftovers.partnerOf(id).found)
+	}
 	for _, b := range c.index.Blocks {
 		for row := range c.index.Rows(b) {
 			if !c.isJudged(b, row) {
@@ -76,20 +90,13 @@ func (c *comparedLog) survey() *survey {
 			}
 		}
 	}
-	newServers, newHosts := census{}, census{}
-	for _, left := range c.leftovers {
-		if !left.paired {
-			e := left.entry.Entry()
-			newServers.add(e.Record.Server, e.Kind, e.First().Time, true)
-			newHosts.add(e.Stream.Host, e.Kind, e.First().Time, true)
-		}
-	}
+	newHosts := c.newHosts
 	for _, l := range c.logs {
 		if s.logged.Join(l.Span); l.Uncompared { // it may have other names for the same hosts
-			clear(newHosts)
+			newHosts = nil
 		}
 	}
-	s.servers, s.hosts = s.rosterOf(servers, newServers), s.rosterOf(hosts, newHosts)
+	s.servers, s.hosts = s.rosterOf(servers, c.newServers), s.rosterOf(hosts, newHosts)
 	return s
 }
 

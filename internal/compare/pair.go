@@ -2,25 +2,65 @@ package compare
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/narrow"
 	"trailctl/internal/parallel"
+	"trailctl/internal/spool"
 	"trailctl/internal/trail"
 )
 
-// Unpaired is the entries of a log that have an event which the trail lacks.
+// Unpaired is the entries of a log that have an event which the trail lacks. The zero Unpaired is empty.
 type Unpaired struct {
-	candidates []match.Candidate
-	anchors    []match.ID // the registered event that each one's other event is, or None
+	Folder string // for temporary files
+
+	found   candidates
+	anchors narrow.List // the registered event that each one's other event is, plus one
 }
 
-// Add adds an entry whose first event that is left over is half. Covered is the span that the trail vouches for.
-func (u *Unpaired) Add(x *Index, e *event.Entry, half int, matches [2]Match, covered event.Span) {
-	c, ev := match.CandidateOf(e, half), e.Events()[half]
+// Add adds an entry. Covered is the span that the trail vouches for.
+func (u *Unpaired) Add(x *Index, left Leftover, covered event.Span) error {
+	c, ev := match.CandidateOf(left.Entry, left.Half), left.Event()
 	c.Outside, c.Repeats = ev.Time.Valid && !covered.IsZero() && !covered.Holds(ev.Time), x.Has(ev.Hash)
-	u.candidates, u.anchors = append(u.candidates, c), append(u.anchors, matches[1-half].ID)
+	u.anchors.Add(int64(left.Anchor) + 1)
+	u.found.records.Folder = u.Folder
+	return u.found.add(&c)
+}
+
+// Close discards the entries.
+func (u *Unpaired) Close() { u.found.records.Close() }
+
+// candidates is a match.Candidates on disk.
+type candidates struct {
+	records spool.Spool
+	count   int
+	paired  narrow.List // 1 for one that needs no rule
+	buffer  []byte
+}
+
+func (l *candidates) add(c *match.Candidate) error {
+	l.buffer, l.count = c.Append(l.buffer[:0]), l.count+1
+	return l.records.Add(l.buffer)
+}
+
+func (l *candidates) Len() int { return l.count }
+
+func (l *candidates) Each(use func(int, *match.Candidate)) error {
+	var c match.Candidate
+	number := 0
+	return l.records.Scan(func(record []byte) error {
+		if err := c.Parse(record); err != nil {
+			return fmt.Errorf("cannot read a temporary file: %w", err)
+		}
+		if l.paired.At(number) == 0 {
+			use(number, &c)
+		}
+		number++
+		return nil
+	})
 }
 
 // A Pairing says which registered events a log lacks, and how to read their entries.
@@ -36,19 +76,20 @@ type Pairing struct {
 // Pair decides which of the unpaired entries are registered ones with other
 // content. For each it returns the lacked event that it stands in for, or None.
 func (x *Index) Pair(ctx context.Context, u *Unpaired, p Pairing) ([]match.ID, error) {
-	pairs := slices.Repeat([]match.ID{match.None}, len(u.candidates))
+	pairs := slices.Repeat([]match.ID{match.None}, u.found.Len())
 	if len(pairs) == 0 {
 		return nil, nil
 	}
 	// An entry whose other event is unchanged needs no rule.
-	anchored := map[match.ID]int{}
-	for i, anchor := range slices.Backward(u.anchors) {
-		if anchor != match.None && p.Partner(anchor) != match.None {
-			anchored[p.Partner(anchor)] = i
+	var anchored narrow.List // by the lacked event, the first such entry's number plus one
+	for i := range slices.Backward(pairs) {
+		if anchor := match.ID(u.anchors.At(i) - 1); anchor != match.None && p.Partner(anchor) != match.None {
+			anchored.Set(int(p.Partner(anchor)), int64(i)+1)
 		}
 	}
-	var ids []match.ID
-	var registered []match.Candidate
+	var ids narrow.List
+	registered := candidates{records: spool.Spool{Folder: u.Folder}}
+	defer registered.records.Close()
 	type lacked struct {
 		id match.ID
 		match.Candidate
@@ -72,11 +113,14 @@ func (x *Index) Pair(ctx context.Context, u *Unpaired, p Pairing) ([]match.ID, e
 		},
 		func(_ *Block, found []lacked) error {
 			for _, l := range found {
-				if i, ok := anchored[l.id]; ok {
+				if i := int(anchored.At(int(l.id))) - 1; i >= 0 {
 					pairs[i] = l.id
-					u.candidates[i] = match.Candidate{} // which no rule applies to
-				} else {
-					ids, registered = append(ids, l.id), append(registered, l.Candidate)
+					u.found.paired.Set(i, 1)
+					continue
+				}
+				ids.Add(int64(l.id))
+				if err := registered.add(&l.Candidate); err != nil {
+					return err
 				}
 			}
 			return nil
@@ -84,9 +128,13 @@ func (x *Index) Pair(ctx context.Context, u *Unpaired, p Pairing) ([]match.ID, e
 	if err != nil {
 		return nil, err
 	}
-	for i, partner := range match.Pair(registered, u.candidates) {
+	partners, err := match.Pair(&registered, &u.found)
+	if err != nil {
+		return nil, err
+	}
+	for i, partner := range partners {
 		if partner >= 0 {
-			pairs[i] = ids[partner]
+			pairs[i] = match.ID(ids.At(int(partner)))
 		}
 	}
 	return pairs, ctx.Err()

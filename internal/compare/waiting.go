@@ -1,36 +1,24 @@
 package compare
 
 import (
-	"bytes"
 	"unsafe"
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
 )
 
-// A Packed is an entry in little space.
-type Packed []byte
-
-// Pack packs an entry, with or without its events' text.
-func Pack(e *event.Entry, withText bool) Packed {
-	return bytes.Clone(appendWaiting(make([]byte, 0, 512), e, [2]match.Ticket{}, withText))
-}
-
-// Entry unpacks p.
-func (p Packed) Entry() *event.Entry {
-	e, _, _ := parseWaiting(p) // it never left memory
-	return e
-}
-
 // appendWaiting writes an entry for the temporary file, which only this process reads.
 func appendWaiting(dst []byte, e *event.Entry, tickets [2]match.Ticket, withText bool) []byte {
+	return appendEntry(event.AppendNumber(event.AppendNumber(dst, int64(tickets[0])), int64(tickets[1])), e, withText)
+}
+
+func appendEntry(dst []byte, e *event.Entry, withText bool) []byte {
 	r := &e.Record
 	for _, text := range [...]string{r.Server, r.Tool, r.Actor, r.ArgsHash, string(r.Outcome), e.Stream.Host, e.Stream.Source, e.ID, e.Method} {
 		dst = event.AppendText(dst, text)
 	}
 	for _, n := range [...]int64{
 		int64(e.Origins.Server), int64(e.Origins.Actor), int64(e.Kind), int64(e.Role), numberOf(e.Skipped), numberOf(e.NewSinceFormat1), int64(e.Dropped), int64(e.Session),
-		int64(tickets[0]), int64(tickets[1]),
 	} {
 		dst = event.AppendNumber(dst, n)
 	}
@@ -64,8 +52,26 @@ func numberOf(flag bool) int64 {
 
 // parseWaiting reads what appendWaiting wrote. The entry's text is part of record, which must not change.
 func parseWaiting(record []byte) (e *event.Entry, tickets [2]match.Ticket, err error) {
-	d := event.NewDecoder(unsafe.String(unsafe.SliceData(record), len(record)))
-	e = new(event.Entry)
+	d := decoderOf(record)
+	tickets = [2]match.Ticket{match.Ticket(d.Number()), match.Ticket(d.Number())}
+	e = parseEntry(&d, len(record))
+	return e, tickets, d.Err()
+}
+
+func decoderOf(record []byte) event.Decoder {
+	return event.NewDecoder(unsafe.String(unsafe.SliceData(record), len(record)))
+}
+
+func parseRaw(d *event.Decoder) []byte {
+	if text := d.Text(); text != "" {
+		return unsafe.Slice(unsafe.StringData(text), len(text))
+	}
+	return nil
+}
+
+// parseEntry reads what appendEntry wrote into a record of some size.
+func parseEntry(d *event.Decoder, size int) *event.Entry {
+	e := new(event.Entry)
 	r := &e.Record
 	for _, text := range [...]*string{&r.Server, &r.Tool, &r.Actor, &r.ArgsHash, (*string)(&r.Outcome), &e.Stream.Host, &e.Stream.Source, &e.ID, &e.Method} {
 		*text = d.Text()
@@ -74,21 +80,18 @@ func parseWaiting(record []byte) (e *event.Entry, tickets [2]match.Ticket, err e
 	e.Kind, e.Role, e.Skipped = event.Kind(d.Below(event.Kinds)), event.Role(d.Number()), d.Number() == 1
 	e.NewSinceFormat1 = d.Number() == 1
 	e.Dropped, e.Session = uint32(d.Number()), uint64(d.Number())
-	tickets = [2]match.Ticket{match.Ticket(d.Number()), match.Ticket(d.Number())}
 	r.Time = d.Time()
 	for _, ev := range e.Events() {
 		if ev.Hash = d.Hash(); !ev.Exists() {
 			continue
 		}
-		if text := d.Text(); text != "" {
-			ev.Raw = unsafe.Slice(unsafe.StringData(text), len(text))
-		}
+		ev.Raw = parseRaw(d)
 		ev.CutHash, ev.Context, ev.Time = d.OptionalHash(), d.Context(), d.Time()
 		ev.TimeOrigin, ev.Part, ev.Line, ev.Offset = event.Origin(d.Number()), int16(d.Number()), d.Number(), d.Number()
-		for range d.Below(len(record)) {
+		for range d.Below(size) {
 			ev.Readings = append(ev.Readings, event.Reading{Time: d.Time(), TimeOrigin: event.Origin(d.Number()), Server: d.Text()})
 		}
 	}
 	r.EventHash, r.ResultHash = e.Request.Hash, e.Response.Hash
-	return e, tickets, d.Err()
+	return e
 }

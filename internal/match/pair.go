@@ -2,6 +2,8 @@ package match
 
 import (
 	"cmp"
+	"encoding/binary"
+	"fmt"
 	"hash/maphash"
 	"math/bits"
 	"slices"
@@ -113,25 +115,65 @@ func hashTrait[T comparable](value T) uint64 {
 	return max(1, maphash.Comparable(traitSeed, value))
 }
 
+// candidateSize is the length of what Append writes.
+const candidateSize = 8*traitCount + 8 + 4
+
+// Append writes the candidate for Parse. Its hashes mean nothing to another process.
+func (c *Candidate) Append(dst []byte) []byte {
+	for _, hash := range c.traits {
+		dst = binary.LittleEndian.AppendUint64(dst, hash)
+	}
+	return append(binary.LittleEndian.AppendUint64(dst, uint64(c.time)), byte(c.class), flag(c.unreadable), flag(c.Outside), flag(c.Repeats))
+}
+
+// Parse reads what Append wrote.
+func (c *Candidate) Parse(data []byte) error {
+	if len(data) != candidateSize {
+		return fmt.Errorf("a candidate of %d bytes", len(data))
+	}
+	for t := range c.traits {
+		c.traits[t], data = binary.LittleEndian.Uint64(data), data[8:]
+	}
+	c.time, data = int64(binary.LittleEndian.Uint64(data)), data[8:]
+	c.class, c.unreadable, c.Outside, c.Repeats = class(data[0]), data[1] != 0, data[2] != 0, data[3] != 0
+	return nil
+}
+
+// Candidates is one side's list. Pair goes through it once for each rule, so it need not be in memory.
+type Candidates interface {
+	Len() int
+	// Each calls use with the candidates in order. It may leave out those that are not to be paired.
+	Each(use func(number int, c *Candidate)) error
+}
+
 // Pair decides which of the log's candidates are registered ones with other
-// content. For each of found it returns an index into registered, or -1.
-func Pair(registered, found []Candidate) []int32 {
-	partners, taken := slices.Repeat([]int32{-1}, len(found)), make([]bool, len(registered))
-	left := min(len(registered), len(found))
+// content. For each of found it returns the number of one of registered, or -1.
+func Pair(registered, found Candidates) ([]int32, error) {
+	partners, taken := slices.Repeat([]int32{-1}, found.Len()), make([]bool, registered.Len())
+	left := min(registered.Len(), found.Len())
+	if left == 0 {
+		return partners, nil
+	}
+	ours, theirs := make([]keyed, 0, registered.Len()), make([]keyed, 0, found.Len())
 	for _, r := range rules {
 		if left == 0 {
 			break
 		}
-		ours := r.keyed(registered, func(i int) bool { return !taken[i] })
-		theirs := r.keyed(found, func(i int) bool {
-			c := &found[i]
+		ours, err := r.keyed(ours, registered, func(i int, _ *Candidate) bool { return !taken[i] })
+		if err != nil {
+			return nil, err
+		}
+		theirs, err := r.keyed(theirs, found, func(i int, c *Candidate) bool {
 			return partners[i] < 0 && (r.applies == nil || r.applies(c))
 		})
+		if err != nil {
+			return nil, err
+		}
 		pairByKey(ours, theirs, func(a, b keyed) {
 			partners[b.at], taken[a.at], left = a.at, true, left-1
 		})
 	}
-	return partners
+	return partners, nil
 }
 
 // A keyed is a candidate, keyed for one rule.
@@ -141,13 +183,12 @@ type keyed struct {
 	at   int32
 }
 
-// keyed returns the open candidates that a rule applies to, by key and then time.
-func (r rule) keyed(candidates []Candidate, open func(int) bool) []keyed {
-	var all []keyed
-	for i := range candidates {
-		c := &candidates[i]
-		if c.class&r.classes == 0 || !open(i) {
-			continue
+// keyed writes over room the open candidates that a rule applies to, by key and then time.
+func (r rule) keyed(room []keyed, candidates Candidates, open func(int, *Candidate) bool) ([]keyed, error) {
+	all := room[:0]
+	err := candidates.Each(func(i int, c *Candidate) {
+		if c.class&r.classes == 0 || !open(i, c) {
+			return
 		}
 		var key struct {
 			traits [traitCount]uint64
@@ -165,14 +206,14 @@ func (r rule) keyed(candidates []Candidate, open func(int) bool) []keyed {
 		if present&r.needs == r.needs && (r.needs != 0 || bits.OnesCount16(uint16(present&^sameOutcome)) >= 2) {
 			all = append(all, keyed{maphash.Comparable(traitSeed, key), c.time, int32(i)})
 		}
-	}
+	})
 	slices.SortFunc(all, func(a, b keyed) int {
 		if a.key != b.key {
 			return cmp.Compare(a.key, b.key)
 		}
 		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.at, b.at))
 	})
-	return all
+	return all, err
 }
 
 // pairByKey pairs the candidates that share a key. Where one side has more of them, the nearest in time win.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 )
 
 // inMemory is how much is kept before a file is needed.
@@ -52,7 +53,7 @@ func (s *Spool) flush() (err error) {
 		if s.file, err = NewFile(s.Folder); err != nil {
 			return err
 		}
-		s.stream = s.newStream()
+		s.stream = s.streamAt(0)
 	}
 	s.stream.XORKeyStream(s.pending, s.pending)
 	_, err = s.file.Write(s.pending)
@@ -60,29 +61,70 @@ func (s *Spool) flush() (err error) {
 	return err
 }
 
-// newStream starts at a fixed counter, which is safe because the key serves one file.
-func (s *Spool) newStream() cipher.Stream {
-	return cipher.NewCTR(s.cipher, make([]byte, aes.BlockSize))
+// streamAt returns the key stream from an offset on. Its counter is the offset
+// in blocks, which is safe because the key serves one file.
+func (s *Spool) streamAt(offset int64) cipher.Stream {
+	block := make([]byte, aes.BlockSize)
+	binary.BigEndian.PutUint64(block[8:], uint64(offset/aes.BlockSize))
+	stream := cipher.NewCTR(s.cipher, block)
+	stream.XORKeyStream(block, block[:offset%aes.BlockSize])
+	return stream
 }
+
+// End returns the position after the last record.
+func (s *Spool) End() int64 { return s.size + int64(len(s.pending)) }
+
+// Between returns the record that was added between two calls of End. It is the
+// caller's to keep. Many can call it at once, if none adds.
+func (s *Spool) Between(from, to int64) ([]byte, error) {
+	framed := make([]byte, to-from)
+	if from >= s.size { // a flush never splits a record
+		copy(framed, s.pending[from-s.size:])
+	} else if _, err := s.file.ReadAt(framed, from); err != nil {
+		return nil, unreadable(err)
+	} else {
+		s.streamAt(from).XORKeyStream(framed, framed)
+	}
+	size, n := binary.Uvarint(framed)
+	if n <= 0 || size != uint64(len(framed)-n) {
+		return nil, unreadable(errors.New("it was changed"))
+	}
+	return framed[n:], nil
+}
+
+func unreadable(err error) error { return fmt.Errorf("cannot read a temporary file: %w", err) }
 
 // Each calls use with every record, in order. The record is use's to keep.
 func (s *Spool) Each(use func(record []byte) error) error {
+	return s.read(func(size int) []byte { return make([]byte, size) }, use)
+}
+
+// Scan is Each with one buffer for all records, so that use must not keep them.
+func (s *Spool) Scan(use func(record []byte) error) error {
+	var buffer []byte
+	return s.read(func(size int) []byte {
+		buffer = slices.Grow(buffer[:0], size)
+		return buffer[:size]
+	}, use)
+}
+
+func (s *Spool) read(room func(size int) []byte, use func(record []byte) error) error {
 	var from io.Reader = bytes.NewReader(s.pending)
 	if s.file != nil {
-		from = io.MultiReader(cipher.StreamReader{S: s.newStream(), R: io.NewSectionReader(s.file, 0, s.size)}, from)
+		from = io.MultiReader(cipher.StreamReader{S: s.streamAt(0), R: io.NewSectionReader(s.file, 0, s.size)}, from)
 	}
-	r := bufio.NewReaderSize(from, int(min(s.size+int64(len(s.pending)), 256<<10)))
+	r := bufio.NewReaderSize(from, int(min(s.End(), 256<<10)))
 	for {
 		size, err := binary.ReadUvarint(r)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		record := make([]byte, min(size, uint64(s.size)+uint64(len(s.pending))))
+		record := room(int(min(size, uint64(s.End()))))
 		if err == nil {
 			_, err = io.ReadFull(r, record)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot read a temporary file: %w", err)
+			return unreadable(err)
 		}
 		if err := use(record); err != nil {
 			return err
