@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"trailctl/internal/event"
+	"trailctl/reconcile/internal/audit"
 )
 
 func missingAt(minute int, host, actor, tool string) Finding {
@@ -97,7 +98,7 @@ func isRowOf(e Episode, f Finding) bool {
 
 func TestOnlyUnsettledRowsKeepACheckFromBeingClean(t *testing.T) {
 	for _, v := range Verdicts {
-		tally := &tally{servers: map[string]*Totals{}, buckets: map[int64]*Totals{}, Timeline: Timeline{Width: 1}}
+		tally := newTally(&audit.RegistryView{Trail: "pinned"}, event.Hash{}, false, nil)
 		if err := tally.add(Finding{Verdict: v, Kind: AboutCall, Record: event.Record{Time: event.TimeOf(time.Now())}}); err != nil {
 			t.Fatal(err)
 		}
