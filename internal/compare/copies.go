@@ -3,9 +3,11 @@ package compare
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"trailctl/internal/event"
 	"trailctl/internal/match"
+	"trailctl/internal/narrow"
 	"trailctl/internal/trail"
 )
 
@@ -15,14 +17,29 @@ type sighting struct {
 	label uint32
 }
 
-// Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
-func (l *Log) Sight(id match.ID, stream event.Stream) {
-	l.sightings = append(l.sightings, sighting{id, l.index.labels.add(&trail.Entry{Stream: stream})})
+// sightings are those of a log that has ended, in order of their events.
+type sightings struct{ ids, labels narrow.List }
+
+func sightingsOf(all []sighting) (s sightings) {
+	slices.SortFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
+	for _, one := range all {
+		s.ids.Add(int64(one.id))
+		s.labels.Add(int64(one.label))
+	}
+	return s
 }
 
-// Sighted reports whether Sight was told of an event. It can be called after LackedByCopies.
+func (s *sightings) len() int          { return s.ids.Len() }
+func (s *sightings) id(i int) match.ID { return match.ID(s.ids.At(i)) }
+
+// Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
+func (l *Log) Sight(id match.ID, stream event.Stream) {
+	l.sighted = append(l.sighted, sighting{id, l.index.labels.add(&trail.Entry{Stream: stream})})
+}
+
+// Sighted reports whether Sight was told of an event. It can be called once the log is read.
 func (l *Log) Sighted(id match.ID) bool {
-	_, found := slices.BinarySearchFunc(l.sightings, id, func(s sighting, id match.ID) int { return cmp.Compare(s.id, id) })
+	_, found := sort.Find(l.sightings.len(), func(i int) int { return cmp.Compare(id, l.sightings.id(i)) })
 	return found
 }
 
@@ -42,9 +59,9 @@ type Copy struct {
 func (x *Index) LackedByCopies(logs []Copy) map[match.ID]int {
 	c := copies{Index: x, seenBy: make([]uint8, x.Len()), named: map[match.ID]event.Stream{}}
 	for _, l := range logs {
-		slices.SortFunc(l.sightings, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
-		for _, s := range l.sightings {
-			c.seenBy[s.id] = min(c.seenBy[s.id]+1, 2)
+		for i := range l.sightings.len() {
+			id := l.sightings.id(i)
+			c.seenBy[id] = min(c.seenBy[id]+1, 2)
 		}
 	}
 	for _, l := range logs {
@@ -70,11 +87,12 @@ type copies struct {
 
 // eachSighting calls use with each of a log's sightings, in order.
 func (c *copies) eachSighting(l *Log, use func(*Block, Row, sighting)) {
-	for rest := l.sightings; len(rest) > 0; {
-		b := c.BlockOf(rest[0].id)
+	all := &l.sightings
+	for i := 0; i < all.len(); {
+		b := c.BlockOf(all.id(i))
 		for row := range c.Rows(b) {
-			for ; len(rest) > 0 && slices.Contains(row.Events[:], rest[0].id); rest = rest[1:] {
-				use(b, row, rest[0])
+			for ; i < all.len() && slices.Contains(row.Events[:], all.id(i)); i++ {
+				use(b, row, sighting{all.id(i), uint32(all.labels.At(i))})
 			}
 		}
 	}

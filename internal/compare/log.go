@@ -54,7 +54,8 @@ type Log struct {
 	cuts    []cut
 	buffer  []byte
 
-	sightings []sighting
+	sighted   []sighting // while it is read
+	sightings sightings
 }
 
 // A Match says which registered event a log's event is.
@@ -145,6 +146,7 @@ func (l *Log) close() {
 	l.Close()
 	l.waiting.Close()
 	l.cuts, l.buffer = nil, nil
+	l.sightings, l.sighted = sightingsOf(l.sighted), nil
 }
 
 func (l *Log) offer(entries []event.Entry, r *Reading) error {
