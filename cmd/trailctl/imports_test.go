@@ -10,7 +10,8 @@ import (
 // layers go from the leaves to the command. A package imports only from layers before its own.
 // One that lies inside another, as under ingest/internal, is a part of it.
 var layers = [][]string{
-	{"commit", "seal", "internal/instant", "internal/jsontree", "internal/disk", "internal/lines", "internal/listen", "internal/parallel",
+	{"commit", "seal", "internal/instant", "internal/jsontree", "internal/disk", "internal/lines", "internal/listen", "internal/narrow",
+		"internal/parallel",
 		"internal/safeparquet", "internal/spool", "internal/terminal", "internal/version", "benchmarks/workload"},
 	{"internal/event", "internal/keyfile", "internal/lemma"},
 	{"ingest", "internal/match", "internal/registry"},

@@ -54,7 +54,8 @@ type Log struct {
 	cuts    []cut
 	buffer  []byte
 
-	sightings []sighting
+	sighted   []sighting // while it is read
+	sightings sightings
 }
 
 // A Match says which registered event a log's event is.
@@ -133,7 +134,7 @@ func (l *Log) keepOwn(b *Block) {
 	x, name := l.index, l.index.labels.name(l.Name)
 	for row := range x.Rows(b) {
 		for _, id := range row.Events {
-			if id != match.None && x.labels.packed.all[b.labels[row.Number]].file == name {
+			if id != match.None && x.labels.packed.all[b.label(row.Number)].file == name {
 				l.Keep(id)
 			}
 		}
@@ -145,6 +146,7 @@ func (l *Log) close() {
 	l.Close()
 	l.waiting.Close()
 	l.cuts, l.buffer = nil, nil
+	l.sightings, l.sighted = sightingsOf(l.sighted), nil
 }
 
 func (l *Log) offer(entries []event.Entry, r *Reading) error {
