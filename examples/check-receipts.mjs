@@ -1,4 +1,4 @@
-// Checks receipts by docs/specification.md, with no trailctl code.
+// Checks receipts, and proofs of completeness, by docs/specification.md, with no trailctl code.
 // Needs Node 26 and Lemma's SDK; that page says how to install it.
 import { isUtf8 } from "node:buffer";
 import { createDecipheriv, createECDH, createHash, hkdfSync } from "node:crypto";
@@ -11,7 +11,8 @@ import { keccak_256 } from "@noble/hashes/sha3";
 
 const usage = `usage: node check-receipts.mjs --registry URL [--trail ID] [--trust-before 2026-08-27T00:00:00Z]
          [--signer ADDRESS] [--key FILE] < RECEIPTS
-Give --trail, --trust-before or both. Exits 0 only if there are receipts and all of them pass.`;
+Give --trail, --trust-before or both. Exits 0 only if there are receipts and all of them pass,
+or if they are a proof of completeness with no gap. One with a gap exits 3.`;
 const flags = ["registry", "trail", "trust-before", "signer", "key"].map((name) => [name, { type: "string" }]);
 const { registry, trail, "trust-before": before, signer, key } = parseArgs({ options: Object.fromEntries(flags) }).values;
 const trusted = /T.*(Z|[+-]\d\d:\d\d)$/.test(before) ? Date.parse(before) : NaN; // never the host's zone
@@ -108,10 +109,11 @@ function treeRoot(leaf, index, count, path) {
 }
 
 const documents = new Map(); // one look-up for each checkpoint
+const locate = (trail, number) => hex(hash("sha3-256", `trailctl/checkpoint/${trail}/${number}`));
 async function lookUp(docHash) {
   const reply = await fetch(`${registry.replace(/\/$/, "")}/v1/documents/${docHash}`, { redirect: "error", signal: AbortSignal.timeout(30_000) });
-  need(reply.status === 200, `step 6: the registry answers ${reply.status}`);
-  return reply.json();
+  need(reply.status === 200 || reply.status === 404, `step 6: the registry answers ${reply.status}`);
+  return reply.status === 200 ? reply.json() : null;
 }
 
 function signerOf({ statement, root, signature }) {
@@ -173,45 +175,183 @@ function format2Leaf(receipt) {
   return hash("sha256", Buffer.from([0, Object.keys(lists).indexOf(kind)]), ...fields.map((field) => unhex(digests[field], 32)));
 }
 
-async function check(line) {
-  let receipt = parse(line);
-  if (receipt.sealedReceipt) receipt = parse(unseal(Buffer.from(receipt.sealedReceipt, "base64")));
+function checkStatement(checkpoint, format) {
+  const { statement } = checkpoint, stated = ["format", "trail", "number", "previous", ...lists.call, "manifestHash", "earlierFrom", "earlierTo"];
+  if (format === 2) stated.push(...lists.event, ...lists.version, "order");
+  if (format === 2 && "outlineHash" in statement) stated.push("outlineHash");
+  need(hasExactly(statement, stated) && statement.format === format && commitsTo(statement, checkpoint), "step 5: the statement does not give the checkpoint's root");
+}
+
+// Returns when a checkpoint was registered.
+async function checkRegistration({ statement, root }) {
+  const docHash = locate(statement.trail, statement.number);
+  if (!documents.has(docHash)) documents.set(docHash, lookUp(docHash));
+  const document = await documents.get(docHash);
+  need(document, "step 6: the registry answers 404");
+  const registered = Date.parse(document.registeredAt);
+  need(document.docHash === docHash && BigInt(document.commitmentRoot) === BigInt(root) && registered, "step 6: the registry has another root");
+  need(trail === undefined || statement.trail === trail, "step 7: another trail");
+  need(before === undefined || registered < trusted, "step 7: not registered before the trusted time");
+  return registered;
+}
+
+const checkSigner = (checkpoint) => need(signer === undefined || signerOf(checkpoint) === signer.toLowerCase(), "step 9: not signed by that address");
+
+// Returns the receipt's leaf.
+async function checkReceipt(receipt) {
   const { kind = "call", record, events, proof } = receipt, { checkpoint } = proof, { statement } = checkpoint;
 
   const format = receipt.kind === undefined ? 1 : 2;
   const leaf = format === 1 ? format1Leaf(receipt) : format2Leaf(receipt), [count, root] = lists[kind];
   need(hex(treeRoot(leaf, proof.index, statement[count], proof.path)) === statement[root], `step 4: the path does not give ${root}`);
-  const stated = ["format", "trail", "number", "previous", ...lists.call, "manifestHash", "earlierFrom", "earlierTo"];
-  if (format === 2) stated.push(...lists.event, ...lists.version, "order");
-  need(hasExactly(statement, stated) && statement.format === format && commitsTo(statement, checkpoint), "step 5: the statement does not give the checkpoint's root");
-
-  const docHash = hex(hash("sha3-256", `trailctl/checkpoint/${statement.trail}/${statement.number}`));
-  if (!documents.has(docHash)) documents.set(docHash, lookUp(docHash));
-  const document = await documents.get(docHash), registered = Date.parse(document.registeredAt);
-  need(document.docHash === docHash && BigInt(document.commitmentRoot) === BigInt(checkpoint.root) && registered, "step 6: the registry has another root");
-  need(trail === undefined || statement.trail === trail, "step 7: another trail");
-  need(before === undefined || registered < trusted, "step 7: not registered before the trusted time");
+  checkStatement(checkpoint, format);
+  const registered = await checkRegistration(checkpoint);
   need(events === undefined || events.map(eventHash).join() === [record.eventHash, record.resultHash].filter(Boolean).join(), "step 8: not the record's events");
-  need(signer === undefined || signerOf(checkpoint) === signer.toLowerCase(), "step 9: not signed by that address");
+  checkSigner(checkpoint);
 
   const ts = Date.parse(record.ts), amongEarlier = statement.earlierFrom < ts && ts < statement.earlierTo;
   need(before !== undefined || !(amongEarlier && registered - ts > 48 * 3600_000), "step 10: late; give --trust-before");
   need(kind !== "version", "step 11: a second version of a registered call, so that call was modified");
+  return leaf;
 }
 
+function rootOver(nodes) {
+  if (nodes.length < 2) return nodes[0] ?? hash("sha256");
+  let split = 1;
+  while (2 * split < nodes.length) split *= 2;
+  return hash("sha256", "\x01", rootOver(nodes.slice(0, split)), rootOver(nodes.slice(split)));
+}
+
+const hashOf = (value) => eventHash(JSON.stringify(value));
+const addsUp = (stretches, entries, root) =>
+  stretches.reduce((sum, stretch) => sum + stretch.entries, 0) === entries && hex(rootOver(stretches.map((stretch) => unhex(stretch.root, 32)))) === root;
+const gaps = new Set();
+
+// Follows a proof of completeness. Each yield waits for its next line, and it returns what is proved.
+async function* follow(claim) {
+  const { servers = [], tools = [], actors = [], subjects = [], outcomes = [], through } = claim;
+  const since = Date.parse(claim.since), until = Date.parse(claim.until), filters = { server: servers, tool: tools, subject: subjects, outcome: outcomes };
+  need(only(claim, ["trail", "through", "since", "until", "servers", "tools", "actors", "subjects", "outcomes"]) && Number.isInteger(through) && through > 0 &&
+    [claim.since, claim.until].every((time) => new Date(time).toJSON() === time) && since < until &&
+    [actors, ...Object.values(filters)].every(Array.isArray) && actors.length === subjects.length, "rule 1: not a claim");
+  const meets = ({ span, untimed }) => untimed || (Date.parse(span.to) >= since && Date.parse(span.from) < until);
+  const isWithheld = (line) => line.completeness?.withheld && gaps.add("a part is withheld");
+  const shows = (call, field) => Object.hasOwn(call.salts, field);
+  const valueOf = (call, field) => (field === "subject" ? call.subject : call.record[field]) ?? "";
+  const filtered = Object.keys(filters).filter((field) => filters[field].length > 0);
+  const excludes = (call) =>
+    (shows(call, "ts") && (Date.parse(call.record.ts) < since || Date.parse(call.record.ts) >= until)) ||
+    filtered.some((field) => shows(call, field) && !filters[field].includes(valueOf(call, field)) && !(field === "outcome" && call.record.outcome === "unknown"));
+
+  let latestPseudonym = 0, receipts = 0;
+  for (const [i, actor] of actors.entries()) {
+    const line = yield, leaf = line.completeness?.pseudonym;
+    if (isWithheld(line)) continue;
+    need(leaf && shows(leaf, "actor") && shows(leaf, "subject") && leaf.record.actor === actor && leaf.subject === subjects[i] &&
+      leaf.proof.checkpoint.statement.trail === claim.trail, "rule 2: no leaf shows the actor's pseudonym");
+    await checkReceipt(leaf);
+    latestPseudonym = Math.max(latestPseudonym, leaf.proof.checkpoint.statement.number);
+  }
+
+  async function* followBlock(block, kind, checkpoint) {
+    const leaves = [];
+    while (leaves.length < block.entries) {
+      const line = yield, step = line.completeness, call = step ? step.other : line;
+      if (isWithheld(line)) return;
+      if (step?.erased) {
+        gaps.add("an entry is erased");
+        leaves.push(unhex(step.erased, 32));
+        continue;
+      }
+      need(call?.kind === kind, "rule 5: a call is lacking");
+      if (step) {
+        need(!call.proof && !shows(call, "rest") && excludes(call), "rule 5: nothing shows that a call does not fit");
+        leaves.push(format2Leaf(call));
+        continue;
+      }
+      need(["ts", ...filtered].every((field) => shows(call, field)) && !excludes(call) && call.proof.checkpoint.root === checkpoint.root, "rule 5: a receipt does not fit");
+      if (call.record.ts === null) gaps.add("a call has no time");
+      leaves.push(await checkReceipt(call));
+      receipts++;
+    }
+    need(hex(rootOver(leaves)) === block.root, "rule 5: the calls do not give their block's root");
+  }
+
+  let from = Infinity, to = -Infinity, closing = through, hasLeapt = false;
+  function cover(past, number) {
+    if (!past.to) return;
+    [from, to] = [Math.min(from, Date.parse(past.from)), Math.max(to, Date.parse(past.to))];
+    if (Date.parse(past.to) >= until - 1) closing = number;
+  }
+  for (let number = through, root; number > 0; number--) {
+    const line = yield;
+    if (isWithheld(line)) break;
+    const { checkpoint, outline, leap, ...more } = line.completeness?.run ?? {}, statement = checkpoint?.statement;
+    need(statement?.trail === claim.trail && statement.number === number && (number === through || checkpoint.root === root) && only(more, []),
+      `rule 3: checkpoint ${number} is lacking`);
+    checkStatement(checkpoint, 2);
+    checkSigner(checkpoint);
+    need(hashOf(outline) === statement.outlineHash && addsUp(outline.calls, statement.count, statement.callsRoot) &&
+      addsUp(outline.versions, statement.versionCount, statement.versionsRoot), "rule 3: not the checkpoint's outline");
+    if (number === through && until >= Math.floor((await checkRegistration(checkpoint)) / 1000) * 1000 + 1000) gaps.add("the period ends after the last checkpoint");
+    cover(outline.past, number);
+    root = statement.previous;
+    if (leap !== undefined) {
+      const earlier = outline.earlier.find(({ first }) => first === leap);
+      need(earlier && leap >= 1 && leap < number && !meets(earlier), "rule 3: a leap over runs that can have calls of the period");
+      if (!hasLeapt && before === undefined && (await checkRegistration(checkpoint)) >= since) gaps.add("a leap is from after the period began");
+      cover(earlier.past, leap);
+      [number, root, hasLeapt] = [leap, earlier.previous, true];
+    }
+    for (const [kind, segments] of [["call", outline.calls], ["version", outline.versions]]) {
+      for (const segment of segments.filter(meets)) {
+        const line = yield, blocks = line.completeness?.blocks;
+        if (isWithheld(line)) continue;
+        need(blocks && hashOf(blocks) === segment.blocks && addsUp(blocks, segment.entries, segment.root), "rule 4: not the segment's blocks");
+        for (const block of blocks.filter(meets)) yield* followBlock(block, kind, checkpoint);
+      }
+    }
+  }
+  need((yield).completeness?.end === hashOf(claim), "rule 6: not the end of this claim's proof");
+
+  if (from > since || to < until - 1) gaps.add("the trail does not cover the period");
+  if (before === undefined && latestPseudonym > closing) gaps.add("a pseudonym is from after the period was covered");
+  const later = await lookUp(locate(claim.trail, through + 1));
+  if (later && !(Date.parse(later.registeredAt) >= trusted)) gaps.add("the registry has a later checkpoint");
+  return `exactly these ${receipts} calls fit ${JSON.stringify(claim)}`;
+}
+
+let proof, proved;
+async function check(text, isFirst) {
+  let line = parse(text);
+  if (line.sealedReceipt) line = parse(unseal(Buffer.from(line.sealedReceipt, "base64")));
+  need(!("completeness" in line) || (Object.keys(line).length === 1 && Object.keys(line.completeness).length === 1), "rule 1: not a step");
+  if (isFirst && line.completeness?.claim) proof = follow(line.completeness.claim);
+  if (!proof) {
+    need(!line.completeness, "rule 1: the proof does not start with its claim");
+    return checkReceipt(line);
+  }
+  need(!proved, "rule 6: a line after the end");
+  const { done, value } = await proof.next(line);
+  need(!done || value, "the proof has failed already");
+  proved = value;
+}
+
+const printable = (text) => text.replace(/[^ -~]/g, "?"); // it can quote the receipt
 let number = 0, passed = 0, failed = 0;
 // Latin-1 keeps each byte as it is, so invalid UTF-8 is seen and not repaired.
 for await (const line of createInterface({ input: process.stdin.setEncoding("latin1"), crlfDelay: Infinity })) {
   number++;
   if (/^[ \t]*$/.test(line)) continue;
   try {
-    await check(Buffer.from(number === 1 ? line.replace(/^\xef\xbb\xbf/, "") : line, "latin1"));
+    await check(Buffer.from(number === 1 ? line.replace(/^\xef\xbb\xbf/, "") : line, "latin1"), passed + failed === 0);
     console.log(`${number} ok`);
     passed++;
   } catch (error) {
-    console.log(`${number} FAILED ${error.message.replace(/[^ -~]/g, "?")}`); // it can quote the receipt
+    console.log(`${number} FAILED ${printable(error.message)}`);
     failed++;
   }
 }
 console.error(`${passed} passed, ${failed} failed`);
-process.exitCode = passed > 0 && failed === 0 ? 0 : 1;
+if (proof && failed === 0) console.error(printable(!proved ? "The proof stops before its end" : gaps.size ? `Not proved: ${[...gaps].join("; ")}` : `Proved: ${proved}`));
+process.exitCode = passed === 0 || failed > 0 || (proof && !proved) ? 1 : gaps.size > 0 ? 3 : 0;

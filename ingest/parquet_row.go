@@ -155,7 +155,7 @@ func (m *mapper) savedEvent(saved *savedRow, half int) {
 		ev.Time, ev.TimeOrigin = near, event.FromNeighbour
 	}
 	switch {
-	case it.unique && saved.Method == repeatMethod:
+	case it.unique && saved.Method == Repeat:
 		it.asRepeat()
 	case it.Kind == event.Call && (half == event.Request || !it.unique):
 	case half == event.Response && it.Role != event.LoneResponse:

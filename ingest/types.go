@@ -1,8 +1,10 @@
 package ingest
 
 import (
+	"sync"
 	"time"
 
+	"trailctl/ingest/internal/container"
 	"trailctl/internal/event"
 )
 
@@ -44,3 +46,17 @@ func TimeOf(t time.Time) Time { return event.TimeOf(t) }
 
 // ParseHash reads 0x and 64 hex digits.
 func ParseHash(text string) (Hash, error) { return event.ParseHash(text) }
+
+// A Restorer writes events as the lines of a log, so that Read gives each its hash and context again.
+type Restorer = container.Restorer
+
+// NewRestorer returns a Restorer, which serves one goroutine.
+func NewRestorer() (*Restorer, error) {
+	rules, err := builtinRules()
+	if err != nil {
+		return nil, err
+	}
+	return container.NewRestorer(rules.shapes.IsField)
+}
+
+var builtinRules = sync.OnceValues(func() (*rules, error) { return Options{}.compileFor(Input{}) })

@@ -10,8 +10,8 @@ import (
 
 // Some logs never give two calls one id. There, whatever has a call's id is about that call.
 
-// repeatMethod is the Method of an event that only says again what an earlier one said.
-const repeatMethod = "repeat"
+// Repeat is the Method of an event that only says again what an earlier one said.
+const Repeat = "repeat"
 
 // repeats remembers the latest halves with unique ids.
 type repeats struct {
@@ -45,7 +45,7 @@ func (r *repeats) has(it *item) bool {
 
 // asRepeat makes a half an other event.
 func (it *item) asRepeat() {
-	asAnswer(&it.Entry, repeatMethod)
+	asAnswer(&it.Entry, Repeat)
 	it.Kind, it.Role, it.pairs = event.Other, event.Complete, false
 	it.Record.Tool, it.Record.ArgsHash, it.Record.Outcome = "", "", ""
 }

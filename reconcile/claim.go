@@ -14,6 +14,7 @@ import (
 	"trailctl/internal/lines"
 	"trailctl/internal/trail"
 	"trailctl/reconcile/internal/audit"
+	"trailctl/reconcile/internal/complete"
 	"trailctl/reconcile/internal/receipt"
 	"trailctl/seal"
 )
@@ -24,6 +25,9 @@ type claim struct {
 	receipt    receipt.Claim
 	leaf       event.Hash // or, of a line with no proof, its docHash
 	checkpoint *provenCheckpoint
+
+	line    complete.Line // as a proof of completeness takes it
+	falsity error         // of a step, in itself
 }
 
 // A provenCheckpoint is a receipt's checkpoint, with what the registry makes of it.
@@ -60,7 +64,9 @@ func (v *verifier) judgeBatch(ctx context.Context, batch []lines.Line) ([]claim,
 	var lookups errgroup.Group
 	lookups.SetLimit(audit.LookupsInFlight)
 	for i := range claims {
-		if c := &claims[i]; c.receipt.Proof == nil {
+		if c := &claims[i]; c.receipt.Step != nil {
+			c.falsity = v.readStep(c)
+		} else if c.receipt.Proof == nil {
 			lookups.Go(func() error {
 				v.judgeDocument(ctx, c)
 				return ctx.Err()
@@ -113,6 +119,7 @@ func (v *verifier) judgeProof(c *claim) {
 	checkpoint := c.checkpoint
 	checked := c.receipt.Check(&checkpoint.Statement)
 	c.describe(&checkpoint.Registration)
+	c.line = lineOf(&c.receipt, checked, &checkpoint.Checkpoint)
 	c.Kind, c.Record, c.leaf = kindOf(checked.Kind), checked.Record, checked.Leaf
 	if c.receipt.Randomness != nil {
 		c.RegisteredRoot = c.receipt.RegisteredRoot().String()

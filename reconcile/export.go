@@ -1,76 +1,142 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"trailctl/internal/event"
-	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/receipt"
 	"trailctl/seal"
 )
 
-// ExportOptions choose the calls that Export writes receipts for.
+// ExportOptions choose the calls that Export writes receipts for. Its Keys show all, and
+// add the original events. It asks a registry only if its Trust names one.
 type ExportOptions struct {
-	Vault         string
-	Scope         Scope
-	Tools, Actors []string // if any, a call must have one of each
+	Selection
 
 	// Reveal names the fields that a receipt shows: ts, server, tool, actor, outcome
 	// and subject, or all. By default they are the first five.
 	Reveal []string
 
-	Keys      []seal.PrivateKey // holder keys, to show all and add the original events
-	Recipient seal.PublicKey    // seals each receipt to this key
+	Recipient seal.PublicKey // seals each line to this key
 
-	// Progress, if set, is told how many of the entries to look through are done.
-	Progress func(done, total int64)
+	// Complete adds proof that no other call fits. The scope needs both of its times, and no host, ID or Match.
+	Complete bool
 }
 
 // Exported says what Export wrote.
 type Exported struct {
-	Trail    string
+	Account
 	Receipts int64
-	Unopened int64    // receipts with no events, because none of Keys opens them
-	Damage   []string // what could not be exported
+	Unopened int64  // receipts with no events, because none of Keys opens them
+	Proves   string // if it is complete, and leaves no doubt: what it proves
 
 	// Format1 counts the chosen calls that are in format 1, whose receipts can only show
 	// all. If Reveal asked for less they were left out, and by default they were written.
 	Format1 int64
 }
 
+// An exporter is one Export.
+type exporter struct {
+	*inquiry
+	shown     receipt.Fields
+	strict    bool // no receipt may show more
+	recipient seal.PublicKey
+}
+
+// A parcel is the lines for one pack of entries.
+type parcel struct {
+	receipt.Lines
+	prover                      *receipt.Prover
+	receipts, unopened, format1 int64
+}
+
 // Export writes a receipt for each chosen call, as JSON Lines. A receipt shows
 // nothing of other entries but their number and the span of earlier runs. Damage
 // to one block does not stop the others from being exported.
-func Export(ctx context.Context, opts ExportOptions, w io.Writer) (Exported, error) {
+func Export(ctx context.Context, opts ExportOptions, w io.Writer) (result Exported, err error) {
 	shown, err := receipt.ParseFields(opts.Reveal)
 	if err != nil {
-		return Exported{}, fmt.Errorf("--reveal: %w", err)
+		return result, fmt.Errorf("--reveal: %w", err)
 	}
-	if len(opts.Keys) > 0 && shown != 0 && shown&receipt.All != receipt.All {
-		return Exported{}, errors.New("--key adds the events, which show more than --reveal names; drop one of the two")
+	x := &exporter{shown: cmp.Or(shown, receipt.Default), strict: shown != 0, recipient: opts.Recipient}
+	if len(opts.Keys) > 0 {
+		if x.strict && shown&receipt.All != receipt.All {
+			return result, errors.New("--key adds the events, which show more than --reveal names; drop one of the two")
+		}
+		x.shown |= receipt.All
 	}
-	if err := opts.Scope.validate(); err != nil {
-		return Exported{}, err
+	write := x.writeReceipts
+	if opts.Complete {
+		if write = x.writeProof; opts.Scope.Since.IsZero() || opts.Scope.Until.IsZero() {
+			return result, errors.New("--complete is about a period; give --since and --until")
+		} else if len(opts.Scope.Hosts)+len(opts.IDs) > 0 || opts.Match != nil {
+			return result, errors.New("--complete cannot show that other calls lack a --host, --id or --match without showing all of them; " +
+				"filter by --server, --tool, --actor or --outcome")
+		}
 	}
-	v, err := vault.Open(opts.Vault)
+	if x.inquiry, err = inquire(ctx, &opts.Selection, opts.Trust.Registry != ""); err != nil {
+		return result, err
+	}
+	defer x.vault.Close()
+	x.sealed = true
+	err = write(ctx, w, &result)
+	result.Account = x.conclude()
+	return result, err
+}
+
+func (x *exporter) writeReceipts(ctx context.Context, w io.Writer, result *Exported) (err error) {
+	if err = x.findBlocks(); err == nil && (len(x.Outcomes) > 0 || !x.keys.IsEmpty() && !x.takesAll()) {
+		err = x.link(ctx)
+	}
 	if err != nil {
-		return Exported{}, err
+		return err
 	}
-	defer v.Close()
-	keys := vault.NewKeyring(opts.Keys)
-	if !keys.IsEmpty() && v.Last() > 0 && !slices.ContainsFunc(v.Runs(), keys.Holds) {
-		return Exported{}, fmt.Errorf("no --key opens any run of %s; trailctl status shows its holder's public key", opts.Vault)
+	kinds := []event.Kind{event.Call, event.SecondVersion}
+	if !x.keys.IsEmpty() { // the events of a call include a response that came apart from it
+		kinds = append(kinds, event.Other)
 	}
-	export := receipt.Export{
-		Needs: opts.Scope.needs, Shown: shown, Keys: keys, Recipient: opts.Recipient, Progress: opts.Progress,
-		Chooses: func(e *event.Entry) bool {
-			return opts.Scope.has(e) && among(opts.Tools, e.Record.Tool) && among(opts.Actors, e.Record.Actor)
-		},
+	return scanBlocks(ctx, x.inquiry, x.blocksOf(kinds...), func(r *blockReader) (*parcel, error) {
+		p := x.newParcel()
+		for at, e := range r.rows() {
+			if _, isPart := r.callOf[at]; e == nil || e.Kind == event.Other && e.Role != event.LoneResponse && !isPart || !r.picks(at) {
+				continue
+			}
+			if r.block.Run().Checkpoint.Statement.IsFormat1() && x.shown&receipt.All != receipt.All {
+				if p.format1++; x.strict {
+					continue
+				}
+			}
+			if err := x.addReceipt(p, r, at); err != nil {
+				return nil, err
+			}
+		}
+		return p, nil
+	}, func(_ *blockReader, p *parcel) error { return p.deliver(w, result) })
+}
+
+func (x *exporter) newParcel() *parcel { return &parcel{Lines: receipt.Lines{Recipient: x.recipient}} }
+
+func (x *exporter) addReceipt(p *parcel, r *blockReader, at spot) (err error) {
+	if p.prover == nil {
+		if p.prover, err = receipt.NewProver(r.block, r.open(r.block).entries); err != nil {
+			return err
+		}
 	}
-	done, err := export.Write(ctx, v.Vault, w)
-	return Exported{string(v.Settings.Trail), done.Receipts, done.Unopened, done.Damage, done.Format1}, err
+	line := p.prover.Receipt(at.row, r.entry(at), x.shown)
+	if p.receipts++; !x.keys.IsEmpty() {
+		if line.Events = r.events(at).Texts(); line.Events == nil && !x.keys.Holds(r.block.Run()) {
+			p.unopened++
+		}
+	}
+	return p.Add(&line)
+}
+
+func (p *parcel) deliver(w io.Writer, result *Exported) error {
+	result.Receipts, result.Unopened, result.Format1 = result.Receipts+p.receipts, result.Unopened+p.unopened, result.Format1+p.format1
+	_, err := w.Write(p.Text)
+	return err
 }

@@ -36,6 +36,11 @@ type Summary struct {
 	Doubts  []string `json:"-"`       // those of the Reasons that Totals does not show
 	Notes   []string `json:"notes"`   // what else a reader should know; these do not affect Result
 
+	// Proves ends the sentence "This file proves that", for receipts whose Result is Clean.
+	Proves string `json:"proves,omitempty"`
+	// FalseProof says that one of the Corrupt rows is about a proof of completeness.
+	FalseProof bool `json:"-"`
+
 	Subject     Subject   `json:"subject"`
 	CheckedAt   time.Time `json:"checked_at"`
 	Registry    string    `json:"registry"`

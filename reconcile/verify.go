@@ -45,7 +45,7 @@ type verifier struct {
 }
 
 // Verify checks receipts against the registry, and calls emit with each
-// finding, in order. It takes what Export writes, and also the lines that users
+// finding, in order. It takes what Export writes, complete or not, and also the lines that users
 // of Lemma's SDK keep: {docHash, randomness, record}, or ciphertext for record.
 func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (Summary, error) {
 	view, err := opts.Trust.view()
@@ -68,6 +68,7 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 		return nil
 	}
 	var covered event.Span
+	var proof proofCheck
 	var receipts, repeated int64
 	intact, seen := map[[12]byte]struct{}{}, map[*provenCheckpoint]bool{}
 	err = parallel.Map(ctx, produce, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
@@ -76,6 +77,9 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 		}
 		for i := range claims {
 			c := &claims[i]
+			if proof.add(c); c.receipt.Step != nil {
+				continue
+			}
 			if receipts++; c.checkpoint != nil {
 				seen[c.checkpoint] = true
 			}
@@ -106,8 +110,14 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 	if repeated > 0 {
 		t.notef("%d of the intact receipts repeat an earlier one, so they stand for %d calls.", repeated, len(intact))
 	}
-	t.notef("Receipts show that these calls were registered. They cannot show that no other call was.")
-	return t.conclude(), ctx.Err()
+	if proof.isAbsent() {
+		summary := t.conclude()
+		if summary.Result == Clean {
+			summary.Proves = "these calls were registered as they are shown, but not that no other call was."
+		}
+		return summary, ctx.Err()
+	}
+	return v.concludeProof(ctx, t, &proof)
 }
 
 func stateCheckpoints(t *tally, seen map[*provenCheckpoint]bool) {

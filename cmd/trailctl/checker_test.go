@@ -36,14 +36,14 @@ func giving(result string, receipts ...string) (all []checked) {
 	return all
 }
 
-// outsider runs examples/check-receipts.mjs, which knows only docs/specification.md.
-func (l *lab) outsider(code int, want []checked, flags ...string) {
+// runOutsider runs examples/check-receipts.mjs, which knows only docs/specification.md.
+func (l *lab) runOutsider(lines []string, flags ...string) outcome {
 	l.Helper()
 	script, err := os.ReadFile(project + "/examples/check-receipts.mjs")
 	l.check(err)
 	var stdin, stderr strings.Builder
-	for _, c := range want {
-		stdin.WriteString(c.receipt + "\n")
+	for _, line := range lines {
+		stdin.WriteString(line + "\n")
 	}
 	cmd := exec.Command("node", append([]string{"--input-type=module", "--eval", string(script), "--"}, flags...)...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = sdktest.Require(l), strings.NewReader(stdin.String()), &stderr
@@ -51,9 +51,20 @@ func (l *lab) outsider(code int, want []checked, flags ...string) {
 	if !errors.As(err, new(*exec.ExitError)) {
 		l.check(err)
 	}
-	got := slices.Collect(strings.Lines(string(stdout)))
-	if cmd.ProcessState.ExitCode() != code || len(got) != len(want) {
-		l.Fatalf("checker %v: %v, want exit %d and %d lines:\n%s%s", flags, cmd.ProcessState, code, len(want), stdout, &stderr)
+	return outcome{cmd.ProcessState.ExitCode(), string(stdout), stderr.String()}
+}
+
+// outsider demands an exit code of the outside checker, and its line for each receipt.
+func (l *lab) outsider(code int, want []checked, flags ...string) {
+	l.Helper()
+	var lines []string
+	for _, c := range want {
+		lines = append(lines, c.receipt)
+	}
+	ran := l.runOutsider(lines, flags...)
+	got := slices.Collect(strings.Lines(ran.stdout))
+	if ran.code != code || len(got) != len(want) {
+		l.Fatalf("checker %v: exit %d, want %d and %d lines:\n%s%s", flags, ran.code, code, len(want), ran.stdout, ran.stderr)
 	}
 	for i, c := range want {
 		if !strings.HasPrefix(got[i], fmt.Sprintf("%d %s", i+1, c.result)) {

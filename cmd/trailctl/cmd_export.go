@@ -19,17 +19,21 @@ func exportCommand() *cli.Command {
 to a checkpoint. It shows the call's time, server, tool, actor and outcome, or
 what --reveal names. With --key it shows all, and the original events come too.
 
-Example:
+--complete adds proof that no other call of the period fits. Of any other call it
+shows only its time, or the one filtered field; for an actor, only the pseudonym.
+No registry is asked unless --registry names one.
+
+Examples:
   trailctl export --vault vault --actor agent:ops-bot --key holder.key --recipient PUBKEY --out receipts.jsonl
+  trailctl export --vault vault --complete --since 2026-08-26 --until 2026-08-27 --tool export_table --out proof.jsonl
 
 Exit codes: 0 written; 1 part of the vault is damaged, and the rest was written;
 2 could not run; 3 no call was chosen, no --key opens some of them, or some
-are in format 1 and cannot show as little as --reveal names.`,
-		Flags: slices.Concat([]cli.Flag{vaultFlag()}, scopeFlags(), []cli.Flag{
-			listFlag("tool", "only calls to the tool `NAME`"),
-			listFlag("actor", "only calls by the actor `ID`"),
+are in format 1 and cannot show as little as --reveal names. With --complete, no
+call is a proof of absence, and 3 means that the proof has a gap.`,
+		Flags: slices.Concat(selectionFlags("adds the original events"), []cli.Flag{
 			listFlag("reveal", "show only `FIELD,...`: ts, server, tool, actor, outcome, subject; or all"),
-			keyFlag("adds the original events"),
+			switchFlag("complete", "prove that no other call from --since to --until fits"),
 			&cli.StringFlag{Name: "recipient", Usage: "seal the receipts to the public key `PUBKEY`"},
 		}, outputFlags(receiptFormats)),
 		Action: runExport,
@@ -41,11 +45,7 @@ var receiptFormats = []output.Format{output.JSONL}
 func runExport(c *cli.Context) error {
 	bar := &progress{}
 	p := &parser{Context: c}
-	opts := reconcile.ExportOptions{
-		Vault: p.vault(), Scope: p.scope(), Tools: c.StringSlice("tool"), Actors: c.StringSlice("actor"),
-		Keys: p.keys(), Recipient: p.publicKey("recipient"),
-		Progress: func(done, total int64) { bar.calls("exporting", done, total) },
-	}
+	opts := reconcile.ExportOptions{Selection: p.selection(bar, "exporting"), Recipient: p.publicKey("recipient"), Complete: c.Bool("complete")}
 	for _, list := range c.StringSlice("reveal") {
 		opts.Reveal = append(opts.Reveal, strings.Split(list, ",")...)
 	}
@@ -53,7 +53,7 @@ func runExport(c *cli.Context) error {
 		return p.err
 	}
 	var result reconcile.Exported
-	err := writeOutputs(c, receiptFormats, append(c.StringSlice("key"), opts.Vault), func(outputs *output.Set) (err error) {
+	err := writeOutputs(c, receiptFormats, selectionInputs(c), func(outputs *output.Set) (err error) {
 		defer bar.clear()
 		result, err = reconcile.Export(c.Context, opts, jsonLines(outputs.Files))
 		return err
@@ -62,25 +62,23 @@ func runExport(c *cli.Context) error {
 		return err
 	}
 	sayf("Wrote %s of trail %s.", countOf(result.Receipts, "receipt"), result.Trail)
-	for _, damage := range result.Damage {
-		sayf("trailctl: left out: %s", damage)
+	if result.Proves != "" {
+		sayf("With them is proof that %s", result.Proves)
 	}
 	if result.Format1 > 0 && opts.Reveal == nil {
 		sayf("warning: %s of them are in format 1 and show all, with hashes from which a short argument can be guessed", humanize.Comma(result.Format1))
 	}
 	switch {
-	case len(result.Damage) > 0:
-		return exit(exitTampered)
 	case result.Format1 > 0 && opts.Reveal != nil:
 		sayf("trailctl: left out %s in format 1, whose receipts cannot withhold a field; --reveal all writes them", countOf(result.Format1, "call"))
 	case result.Unopened > 0:
-		sayf("trailctl: %s of them have no events, because no --key opens their run; status --key names the key", humanize.Comma(result.Unopened))
-	case result.Receipts == 0:
-		sayf("trailctl: no call was chosen; trailctl status lists the servers and their spans")
+		sayf("trailctl: %s of them have no events, because no --key opens their run", humanize.Comma(result.Unopened))
+	case result.Receipts == 0 && !opts.Complete:
+		sayf(nothingChosen)
 	default:
-		return nil
+		return account(result.Account, false)
 	}
-	return exit(exitPartial)
+	return account(result.Account, true)
 }
 
 // jsonLines writes whole lines of JSON to every output.

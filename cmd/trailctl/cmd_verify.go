@@ -18,6 +18,8 @@ func verifyCommand() *cli.Command {
 		Description: `Needs no vault and no API key. RECEIPTS is what export wrote, or the lines that
 users of Lemma's SDK keep: {docHash, randomness, record}, or with --key
 {docHash, randomness, ciphertext}. Those have no trail, so give --trust-before.
+It says what the file proves. A proof of completeness must reach the registry's
+last checkpoint, or the last one from before --trust-before.
 
 Example:
   trailctl verify --registry https://registry.example --trail ID receipts.jsonl

@@ -52,7 +52,7 @@ func newApp() *cli.App {
 		OnUsageError:              usageError,
 		Commands: []*cli.Command{
 			initCommand(), keygenCommand(), ingestCommand(), backfillCommand(), registerCommand(), statusCommand(),
-			reconcileCommand(), exportCommand(), verifyCommand(),
+			reconcileCommand(), searchCommand(), recoverCommand(), exportCommand(), verifyCommand(),
 			recordCommand(), registryCommand(), commitCommand(), benchCommand(), completionCommand(),
 		},
 	}

@@ -180,7 +180,7 @@ type pageView struct {
 
 func (p *page) finish(s reconcile.Summary) error {
 	view := pageView{
-		Summary: s, Conclusion: conclude(s), Period: period(s), Story: storyOf(s), RehearsalWarning: rehearsalWarning, Verdicts: occurring(s.Totals),
+		Summary: s, Conclusion: conclude(s), Period: period(s), Story: storyOf(s), RehearsalWarning: RehearsalWarning, Verdicts: occurring(s.Totals),
 		Plot: plotOf(s), HasRows: len(p.listed) > 0, LeftOut: leftOut(p.omitted), Basis: basis(s),
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript),
 	}

@@ -64,7 +64,9 @@ func tellEpisodes(s reconcile.Summary) (told []toldEpisode) {
 
 // episodeSentence gives the time, the host, the actor and the tools, as far as the findings have them.
 func episodeSentence(e reconcile.Episode, subject reconcile.Subject) string {
-	if e.Kind == reconcile.AboutVault {
+	if e.Kind == reconcile.AboutVault && subject == reconcile.Receipts {
+		return "The file does not prove that it has every call that it claims to."
+	} else if e.Kind == reconcile.AboutVault {
 		return "The vault disagrees with the registry in " + count(e.Findings, "place") + "."
 	}
 	place := cmp.Or(minutes(e.Span), "At no stated time")

@@ -120,7 +120,7 @@ func (p *printer) conclusion(s reconcile.Summary) {
 		p.hang("  - ", 4, plain, clip(reason, longestProse))
 	}
 	if s.Rehearsal {
-		p.hang("", 0, yellow, rehearsalWarning)
+		p.hang("", 0, yellow, RehearsalWarning)
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 	"trailctl/reconcile"
 )
 
-const rehearsalWarning = "This is a rehearsal, not independent evidence: the registry is a local file."
+// RehearsalWarning goes with every result that rests on a registry file.
+const RehearsalWarning = "This is a rehearsal, not independent evidence: the registry is a local file."
 
 // A conclusion is one plain sentence, in two parts, and the reasons that it does not already give.
 type conclusion struct {
@@ -23,6 +24,9 @@ func (c conclusion) String() string { return c.Headline + ": " + c.Detail }
 
 func conclude(s reconcile.Summary) conclusion {
 	headline, detail := sentenceOf(s)
+	if s.Proves != "" {
+		detail += " This file proves that " + clip(s.Proves, longestProse)
+	}
 	return conclusion{headline, detail, s.Doubts}
 }
 
@@ -83,12 +87,18 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 	switch {
 	case s.Result == reconcile.Tampered:
 		say(reconcile.Modified, reconcile.Missing, reconcile.Inserted)
+		if s.FalseProof {
+			t.Corrupt--
+			clauses, named = append(clauses, "the proof of completeness is false"), ""
+		}
 		if s.Subject == reconcile.Receipts {
 			clause(t.Corrupt, noun, "disagrees with the registry", "disagree with the registry")
 		} else if t.Corrupt > 0 {
 			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
 		}
 		return "Tampering found", series()
+	case s.Result == reconcile.Clean && t.Sum() == 0: // a proof of absence
+		return "No tampering found", "the proof holds."
 	case s.Result == reconcile.Clean && t.Intact < t.Sum():
 		say(reconcile.Intact, reconcile.Explained, reconcile.Erased)
 		return "No tampering found", series()

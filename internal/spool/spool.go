@@ -35,7 +35,17 @@ func (s *Spool) Add(record []byte) error {
 	if len(s.pending) < inMemory {
 		return nil
 	}
+	return temporary(s.flush())
+}
+
+// release moves all records to the file, and frees their memory.
+func (s *Spool) release() error {
 	err := s.flush()
+	s.pending = nil
+	return temporary(err)
+}
+
+func temporary(err error) error {
 	if err != nil {
 		return fmt.Errorf("cannot use a temporary file: %w", err)
 	}

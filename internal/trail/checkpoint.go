@@ -74,6 +74,8 @@ type Further struct {
 	VersionCount int64       `json:"versionCount"`
 	VersionsRoot event.Hash  `json:"versionsRoot"`
 	Order        *event.Hash `json:"order"` // the latest order; null while the trail has none
+
+	OutlineHash event.Hash `json:"outlineHash,omitzero"` // of the run's Outline
 }
 
 // WellFormed reports whether the statement has the members of a known format.

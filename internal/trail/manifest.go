@@ -43,6 +43,9 @@ type Manifest struct {
 	// Earlier sums up the runs just before this one: 16, then 256, and so on, as far as their number allows.
 	Earlier []Summary `json:"earlier,omitempty"`
 
+	// Format1 sums up, in the first run of format 2, all the runs before it.
+	Format1 *Totals `json:"format1,omitzero"`
+
 	Calls    []Segment `json:"segments"`
 	Others   []Segment `json:"eventSegments,omitempty"`
 	Versions []Segment `json:"versionSegments,omitempty"`
@@ -158,6 +161,9 @@ type Segment struct {
 	Extent
 	IndexHash event.Hash `json:"indexSha256"`
 	PackBytes int64      `json:"packBytes,omitzero"`
+
+	// OutlineHash binds the Stretches of its blocks apart from the index, which names servers.
+	OutlineHash event.Hash `json:"outlineHash,omitzero"`
 }
 
 // An Index lists a segment's blocks. It is a file of its own, so that a large

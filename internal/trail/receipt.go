@@ -37,6 +37,9 @@ type Receipt struct {
 	// Sealed stands alone. It is a whole Receipt, sealed to its reader.
 	Sealed []byte `json:"sealedReceipt,omitzero"`
 
+	// Step stands alone too. It is a line of a proof of completeness that is no receipt.
+	Step jsontext.Value `json:"completeness,omitzero"`
+
 	Others jsontext.Value `json:",embed"` // any members that are none of these
 }
 

@@ -120,6 +120,9 @@ func (r *Run) read(text []byte) error {
 			return fmt.Errorf("%s does not add up to its checkpoint", r.file(ManifestFile))
 		}
 	}
+	if statement.HasOutline() && statement.OutlineHash != trail.HashOutline(r.Manifest.Outline()) {
+		return fmt.Errorf("%s does not give its checkpoint's outline", r.file(ManifestFile))
+	}
 	if slices.ContainsFunc(r.Manifest.Earlier, func(s trail.Summary) bool { return s.Last != r.Number-1 || s.First < 1 || s.First >= s.Last }) {
 		return fmt.Errorf("%s sums up other runs than those before it", r.file(ManifestFile))
 	}

@@ -172,6 +172,13 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	if manifest.Earlier, err = w.vault.summaries(); err != nil {
 		return nil, err
 	}
+	if manifest.Format1 = nil; head.Checkpoint.Statement.IsFormat1() {
+		before, err := w.vault.Total(1)
+		if err != nil {
+			return nil, err
+		}
+		manifest.Format1 = &before.Totals
+	}
 	manifestText, err := encode(manifest)
 	if err != nil {
 		return nil, err
@@ -208,6 +215,7 @@ func (w *RunWriter) statement(manifest *trail.Manifest, head *Run) trail.Stateme
 	s.Count, s.CallsRoot = list(event.Call)
 	s.EventCount, s.EventsRoot = list(event.Other)
 	s.VersionCount, s.VersionsRoot = list(event.SecondVersion)
+	s.OutlineHash = trail.HashOutline(manifest.Outline())
 	if head.Number > 0 {
 		s.Previous = &head.Checkpoint.Root
 	}

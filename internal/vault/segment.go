@@ -63,6 +63,7 @@ func (s *Segment) Blocks() ([]*Block, error) {
 		}
 		sound = sound && left == 0
 	}
+	sound = sound && (s.OutlineHash.IsZero() || s.OutlineHash == trail.HashOutline(index.Outline()))
 	if !sound || tree.Root() != s.Root {
 		return nil, fmt.Errorf("%s does not add up to its manifest", s.Run.file(s.file("index.json")))
 	}

@@ -83,6 +83,7 @@ func (w *segmentWriter) finish() (trail.Segment, error) {
 		return trail.Segment{}, err
 	}
 	w.segment.Root, w.segment.IndexHash = w.index.Tree().Root(), trail.HashFile(trail.Format, index)
+	w.segment.OutlineHash = trail.HashOutline(w.index.Outline())
 	return w.segment, w.dir.WriteFile(w.path("index.json"), index)
 }
 

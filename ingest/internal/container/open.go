@@ -78,15 +78,19 @@ func (o *Opener) Open(p Piece) {
 func (o *Opener) Event(raw []byte, line int64, context event.Context) Entry {
 	o.around = o.around[:0]
 	for _, l := range context {
-		at := l.Time.String()
-		if l.Clock.Valid {
-			at = strings.TrimSuffix(l.Clock.String(), "Z")
-		}
-		o.pushContext(l.Transport, []byte(at), []byte(l.Host), []byte(l.Source))
+		o.pushContext(l.Transport, []byte(timeText(&l)), []byte(l.Host), []byte(l.Source))
 	}
 	e := o.parse(raw)
 	e.Line, e.Around = line, o.around
 	return e
+}
+
+// timeText writes a layer's time so that it reads as it did: with no zone, if it had none.
+func timeText(l *event.Layer) string {
+	if l.Clock.Valid {
+		return strings.TrimSuffix(l.Clock.String(), "Z")
+	}
+	return l.Time.String()
 }
 
 func (o *Opener) fail(err error) { o.Err = cmp.Or(o.Err, err) }
@@ -191,7 +195,7 @@ func hasChildren(v jsontree.Value) bool {
 
 // unwrap opens v if it is a wrapper around events.
 func (o *Opener) unwrap(v jsontree.Value) bool {
-	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.envelope(v) || o.otlp(v) || o.splunkRow(v) || o.dropFrom(v)
+	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.envelope(v) || o.otlp(v) || o.splunkRow(v) || o.recovered(v) || o.dropFrom(v)
 }
 
 // A doubt says when the event is not a container's payload, but the whole row or record around it.

@@ -6,6 +6,7 @@ import (
 	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,6 +42,12 @@ func Parse(text []byte, opener *seal.Opener) (c Claim, err error) {
 			return c, err
 		}
 	}
+	if r.Step != nil {
+		if !reflect.DeepEqual(*r, trail.Receipt{Step: r.Step}) {
+			return c, errors.New("a step of a proof of completeness has other members beside it")
+		}
+		return c, nil
+	}
 	if r.Ciphertext != nil {
 		c.Opened, _ = opener.Open(r.Ciphertext) // an auditor's key opens the receipt, and not this
 	}
@@ -59,6 +66,14 @@ func Parse(text []byte, opener *seal.Opener) (c Claim, err error) {
 		return c, errors.New("the receipt has only a ciphertext, and no --key opens it")
 	}
 	return c, nil
+}
+
+// ParsePart decodes a receipt inside a proof of completeness, which shows only some fields.
+func ParsePart(text []byte) (c Claim, err error) {
+	if err = json.Unmarshal(text, &c.Receipt); err == nil && (c.Record == nil || c.Randomness != nil || c.Sealed != nil || c.Step != nil) {
+		err = errors.New("a call is shown with other members than a receipt of some fields has")
+	}
+	return c, err
 }
 
 // decodeReceipt lets a record be anything that JSON.parse takes. Outside the
@@ -123,19 +138,31 @@ type Checked struct {
 	Fault  Fault
 	Kind   event.Kind
 	Record event.Record // the members that it shows
+	Shown  Fields
 	Leaf   event.Hash
 }
 
 // Check checks a receipt that has a proof against its checkpoint's statement.
 func (c *Claim) Check(statement *trail.Statement) Checked {
+	result := c.open(statement)
+	if !statement.Proves(result.Kind, result.Leaf, c.Proof.Index, c.Proof.Path) {
+		result.Fault = BadProof
+	}
+	return result
+}
+
+// Open checks a receipt of format 2 that has no proof, and so only shows some fields of a leaf.
+func (c *Claim) Open() Checked { return c.open(&trail.Statement{Format: trail.Format}) }
+
+func (c *Claim) open(statement *trail.Statement) Checked {
 	var shown Fields
 	for f, salt := range c.Salts {
 		if salt != (trail.Salt{}) {
 			shown |= 1 << f
 		}
 	}
-	whole := shown.has(trail.FieldRest) || statement.IsFormat1()
-	var result Checked
+	whole := shown.Has(trail.FieldRest) || statement.IsFormat1()
+	result := Checked{Shown: shown}
 	exact := whole && result.Record.UnmarshalJSON(c.Record) == nil
 	if !whole {
 		result.Record, exact = parsePart(c.Record, shown)
@@ -154,13 +181,13 @@ func (c *Claim) Check(statement *trail.Statement) Checked {
 		wellFormed, edited = wellFormed && known, c.edited(&result.Record, root)&shown
 	}
 	switch {
-	case !wellFormed || edited.has(trail.FieldRest) || !statement.Proves(result.Kind, result.Leaf, c.Proof.Index, c.Proof.Path):
+	case !wellFormed || edited.Has(trail.FieldRest):
 		result.Fault = BadProof
 	case !c.HasOwnCiphertext():
 		result.Fault = BadCiphertext
 	case !exact || edited != 0 || whole && c.Recomputed != root:
 		result.Fault = BadRecord
-	case c.Events != nil && (!c.EventsMatch(&result.Record) || !whole && !shown.has(trail.FieldEvents)):
+	case c.Events != nil && (!c.EventsMatch(&result.Record) || !whole && !shown.Has(trail.FieldEvents)):
 		result.Fault = BadEvents
 	case c.hasUnbound(statement, whole, shown):
 		result.Fault = Unbound
@@ -210,7 +237,7 @@ func (c *Claim) hasUnbound(statement *trail.Statement, whole bool, shown Fields)
 	ofWhole := c.Root != nil || c.Randomness != nil || c.DocHash != seal.DocHash{} || c.Ciphertext != nil || !c.Details.IsZero()
 	ofFormat2 := c.Kind != "" || c.Subject != nil || shown != 0 || c.Digests != trail.ByField[event.Hash]{} || !c.Details.IsZero()
 	return len(c.Others) > 0 || c.CID != "" && c.Ciphertext == nil || ofWhole && !whole ||
-		ofFormat2 && statement.IsFormat1() || c.Subject != nil && !shown.has(trail.FieldSubject)
+		ofFormat2 && statement.IsFormat1() || c.Subject != nil && !shown.Has(trail.FieldSubject)
 }
 
 // Glance picks out, for the evidence table, whichever of a record's fields any JSON has.

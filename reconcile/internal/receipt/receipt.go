@@ -25,7 +25,8 @@ const (
 	All = Default | 1<<trail.FieldEvents | 1<<trail.FieldRest
 )
 
-func (s Fields) has(f trail.Field) bool { return s&(1<<f) != 0 }
+// Has reports whether a field is in the set.
+func (s Fields) Has(f trail.Field) bool { return s&(1<<f) != 0 }
 
 // ParseFields reads the names of fields, or all.
 func ParseFields(names []string) (fields Fields, err error) {
@@ -43,9 +44,9 @@ func ParseFields(names []string) (fields Fields, err error) {
 	return fields, nil
 }
 
-// of returns an entry's receipt, less its proof.
-func of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Receipt) {
-	if shown.has(trail.FieldRest) && e.Kind != event.Other {
+// Of returns an entry's receipt, less its proof.
+func Of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Receipt) {
+	if shown.Has(trail.FieldRest) && e.Kind != event.Other {
 		r = trail.Receipt{DocHash: e.DocHash, CID: seal.CID(e.Sealed), Root: &e.Root, Randomness: e.Randomness[:], Ciphertext: e.Sealed}
 	}
 	if r.Record = e.Record.AppendJSON(nil); statement.IsFormat1() {
@@ -57,14 +58,14 @@ func of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Recei
 	values, salts := e.Values(), trail.Salts(&e.Randomness)
 	r.Kind = e.Kind.String()
 	for f := range trail.FieldCount {
-		if r.Digests[f] = values.Digest(f, salts[f]); shown.has(f) {
+		if r.Digests[f] = values.Digest(f, salts[f]); shown.Has(f) {
 			r.Salts[f] = salts[f]
 		}
 	}
-	if shown.has(trail.FieldSubject) {
+	if shown.Has(trail.FieldSubject) {
 		r.Subject = &e.Subject
 	}
-	if shown.has(trail.FieldRest) {
+	if shown.Has(trail.FieldRest) {
 		r.Details = values.Details
 	} else {
 		r.Record = partOf(&e.Record, shown)
@@ -86,11 +87,11 @@ func partOf(r *event.Record, shown Fields) jsontext.Value {
 		}
 	}
 	for f, value := range [...]string{r.Time.String(), r.Server, r.Tool, r.Actor, string(r.Outcome)} {
-		if shown.has(trail.Field(f)) {
+		if shown.Has(trail.Field(f)) {
 			add(trail.Field(f).String(), value)
 		}
 	}
-	if shown.has(trail.FieldEvents) {
+	if shown.Has(trail.FieldEvents) {
 		add("eventHash", r.EventHash.String())
 		add("resultHash", r.ResultHash.String())
 	}

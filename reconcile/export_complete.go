@@ -1,0 +1,359 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"trailctl/internal/event"
+	"trailctl/internal/trail"
+	"trailctl/internal/vault"
+	"trailctl/reconcile/internal/complete"
+	"trailctl/reconcile/internal/receipt"
+)
+
+// A proofWriter is an Export that is complete. It checks what it writes, and so knows where that falls short.
+type proofWriter struct {
+	*exporter
+	claim   complete.Claim
+	plan    []planned
+	closing int // as the Checker will find it
+
+	checker *complete.Checker
+	falsity error
+	w       io.Writer
+}
+
+// A planned is a run, a step, or a block whose entries come next.
+type planned struct {
+	run   *vault.Run
+	leap  int
+	step  *complete.Step
+	block *vault.Block
+}
+
+// An opening is a parcel with its lines as the Checker takes them.
+type opening struct {
+	*parcel
+	lines []complete.Line
+}
+
+func (x *exporter) writeProof(ctx context.Context, w io.Writer, result *Exported) error {
+	p := &proofWriter{exporter: x, w: w}
+	err := p.stateClaim(ctx)
+	if err == nil {
+		p.checker, err = complete.NewChecker(p.claim)
+	}
+	if err != nil {
+		return err
+	}
+	x.shown |= p.claim.Fields()
+	if err := p.planRuns(); err != nil {
+		return err
+	}
+	if err := p.write(&complete.Step{Claim: &p.claim}); err != nil {
+		return err
+	}
+	if err := p.writePseudonyms(ctx); err != nil {
+		return err
+	}
+	if err := p.writePlan(ctx, result); err != nil {
+		return err
+	}
+	if p.falsity = cmp.Or(p.falsity, p.checker.Finish()); p.falsity != nil {
+		x.report("the vault gives no proof that holds: " + p.falsity.Error())
+	}
+	if x.account.Doubts = append(x.account.Doubts, p.checker.Gaps()...); len(x.account.Doubts)+len(x.damage) == 0 {
+		result.Proves = p.claim.Sentence(result.Receipts)
+	}
+	return nil
+}
+
+func (p *proofWriter) stateClaim(ctx context.Context) (err error) {
+	ceiling := func(t time.Time) event.Time { return event.TimeOf(t.Add(time.Millisecond - 1)) }
+	p.claim = complete.Claim{
+		Trail: p.vault.Settings.Trail, Through: p.vault.Last(), Since: ceiling(p.Scope.Since), Until: ceiling(p.Scope.Until),
+		Servers: p.Scope.Servers, Tools: p.Tools, Actors: p.Actors, Outcomes: p.Outcomes,
+	}
+	for _, actor := range p.Actors {
+		p.claim.Subjects = append(p.claim.Subjects, p.vault.Subject(actor))
+	}
+	if !p.Trust.Before.IsZero() {
+		p.claim.Through, err = p.view.Times(ctx, p.claim.Trail).LastBefore(p.Trust.Before, p.claim.Through)
+	}
+	if err == nil && p.claim.Through == 0 {
+		err = errors.New("no checkpoint can vouch for a proof: the trail has none, or none from before --trust-before")
+	}
+	return err
+}
+
+// planRuns goes down the chain. It leaps only from a checkpoint that a check will trust.
+func (p *proofWriter) planRuns() error {
+	settled := p.Scope.Since.Add(-cmp.Or(p.Trust.MaxLag, DefaultMaxLag)) // what was made by then was registered before the period
+	withhold := func(reason complete.Reason) { p.plan = append(p.plan, planned{step: &complete.Step{Withheld: reason}}) }
+	if p.Trust.Before.IsZero() { // in one pass, and not a run at a time
+		if err := p.vault.Load(func(t *trail.Totals) bool { return t.Past.IsZero() || t.Past.To.UTC().After(settled) }); err != nil {
+			return err
+		}
+	}
+	for number := p.claim.Through; number > 0; number-- {
+		run, err := p.vault.Run(number)
+		switch {
+		case err != nil:
+			return err
+		case run == nil || run.Fault != nil:
+			p.report(fmt.Sprintf("checkpoint %d is lost or damaged", number))
+			withhold(complete.Damaged)
+			return nil
+		case !run.Checkpoint.Statement.HasOutline():
+			withhold(complete.Format1)
+			return nil
+		}
+		step := planned{run: run}
+		for _, leap := range run.Manifest.Outline().Earlier {
+			// Format 1 can only be leapt over, so that is tried even if a check may doubt it.
+			if !p.claim.Meets(leap.Times) && (!p.Trust.Before.IsZero() || run.Manifest.CreatedAt.Before(settled) || leap.First == 1 && run.Manifest.Format1 != nil) {
+				step.leap, number = leap.First, leap.First
+			}
+		}
+		if past := run.Manifest.Past; !past.IsZero() && past.To.Millis >= p.claim.Until.Millis-1 {
+			p.closing = run.Number
+		}
+		p.plan = append(p.plan, step)
+		if err := p.planSegments(run, withhold); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *proofWriter) planSegments(run *vault.Run, withhold func(complete.Reason)) error {
+	for _, kind := range [...]event.Kind{event.Call, event.SecondVersion} {
+		list := *run.Manifest.Segments(kind)
+		for i := range list {
+			if !p.claim.Meets(list[i].Stretch().Times) {
+				continue
+			} else if run.IsPruned() {
+				withhold(complete.Pruned)
+				continue
+			}
+			blocks, err := (&vault.Segment{Segment: &list[i], Run: run, Kind: kind, Number: i}).Blocks()
+			if err != nil {
+				if withhold(complete.Damaged); p.survive(err) != nil {
+					return err
+				}
+				continue
+			}
+			outline := new(complete.Step)
+			p.plan = append(p.plan, planned{step: outline})
+			for _, b := range blocks {
+				if outline.Blocks = append(outline.Blocks, b.Stretch()); p.claim.Meets(b.Stretch().Times) {
+					p.plan = append(p.plan, planned{block: b})
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *proofWriter) write(step *complete.Step) error {
+	out := p.newParcel()
+	if err := addStep(out, step); err != nil {
+		return err
+	}
+	_, err := p.w.Write(out.Text)
+	return err
+}
+
+func addStep(to *parcel, step *complete.Step) error {
+	line, err := step.Line()
+	if err != nil {
+		return err
+	}
+	return to.Add(line)
+}
+
+func (p *proofWriter) check(line complete.Line) {
+	if p.falsity == nil {
+		p.falsity = p.checker.Add(&line)
+	}
+}
+
+func (p *proofWriter) writePlan(ctx context.Context, result *Exported) error {
+	var blocks []*vault.Block
+	for _, next := range p.plan {
+		if next.block != nil {
+			blocks = append(blocks, next.block)
+		}
+	}
+	p.plan = append(p.plan, planned{step: &complete.Step{End: p.claim.Hash()}})
+	toNextBlock := func() error {
+		for len(p.plan) > 0 {
+			next := p.plan[0]
+			if p.plan = p.plan[1:]; next.block != nil {
+				break
+			}
+			line := complete.Line{Step: next.step}
+			if run := next.run; run != nil {
+				text, err := json.Marshal(run.Checkpoint)
+				if err != nil {
+					return err
+				}
+				line.Step, line.Checkpoint = &complete.Step{Run: &complete.Run{Checkpoint: text, Outline: run.Manifest.Outline(), Leap: next.leap}}, &run.Checkpoint
+			}
+			p.check(line)
+			if err := p.write(line.Step); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := scanBlocks(ctx, p.inquiry, blocks, p.openRows, func(r *blockReader, o opening) error {
+		if r.first == 0 {
+			if err := toNextBlock(); err != nil {
+				return err
+			}
+		}
+		for _, line := range o.lines {
+			p.check(line)
+		}
+		return o.deliver(p.w, result)
+	})
+	if err != nil {
+		return err
+	}
+	return toNextBlock()
+}
+
+// openRows gives each call that fits its receipt. Of any other it shows one field, which excludes it.
+func (p *proofWriter) openRows(r *blockReader) (o opening, err error) {
+	o.parcel = p.newParcel()
+	checkpoint := &r.block.Run().Checkpoint
+	for at, e := range r.rows() {
+		line := complete.Line{Step: new(complete.Step), Checkpoint: checkpoint}
+		switch {
+		case e == nil && at.row > 0:
+			return o, nil
+		case e == nil:
+			line.Withheld = complete.Damaged
+		case e.Erased:
+			line.Erased = e.Leaf
+		default:
+			line.Entry, line.Subject = receipt.Checked{Kind: e.Kind, Record: e.Record, Leaf: e.Leaf, Shown: p.shown}, e.Subject
+			if field, excluded := p.claim.Excludes(&e.Record, e.Subject, p.shown); excluded {
+				other := receipt.Of(e, &checkpoint.Statement, 1<<field)
+				line.Other, err = json.Marshal(&other)
+			} else {
+				line.Step, err = nil, p.addReceipt(o.parcel, r, at)
+			}
+		}
+		if err == nil && line.Step != nil {
+			err = addStep(o.parcel, line.Step)
+		}
+		if o.lines = append(o.lines, line); err != nil {
+			return o, err
+		}
+	}
+	return o, nil
+}
+
+var errAllFound = errors.New("every pseudonym is found")
+
+// writePseudonyms finds a leaf of each actor: in the period's blocks, or else in any run that a check will trust.
+func (p *proofWriter) writePseudonyms(ctx context.Context) error {
+	last := p.claim.Through
+	if p.Trust.Before.IsZero() {
+		last = cmp.Or(p.closing, last)
+	}
+	found := map[string]complete.Line{}
+	var near []*vault.Block
+	for _, next := range slices.Backward(p.plan) {
+		if next.block != nil && next.block.Run().Number <= last {
+			near = append(near, next.block)
+		}
+	}
+	err := p.findPseudonyms(ctx, near, found)
+	for first := 1; err == nil && first <= last; first += runsAtOnce {
+		var blocks []*vault.Block
+		if blocks, err = p.callBlocks(first, min(last, first+runsAtOnce-1)); err == nil {
+			err = p.findPseudonyms(ctx, blocks, found)
+		}
+	}
+	if err != nil && !errors.Is(err, errAllFound) {
+		return err
+	}
+	for _, actor := range p.Actors {
+		line, proved := found[actor]
+		if !proved {
+			line.Step = &complete.Step{Withheld: complete.NoLeaf}
+		}
+		p.check(line)
+		if err := p.write(line.Step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const runsAtOnce = 4096
+
+func (p *proofWriter) callBlocks(first, last int) (all []*vault.Block, err error) {
+	err = p.vault.Load(func(t *trail.Totals) bool {
+		return t.First <= last && t.Last >= max(first, p.vault.Pruned+1) && t.Entries[event.Call] > 0
+	})
+	for _, run := range p.vault.Runs() {
+		for _, segment := range run.Segments() {
+			if first <= run.Number && run.Number <= last && segment.Kind == event.Call && !run.Checkpoint.Statement.IsFormat1() {
+				blocks, damage := segment.Blocks()
+				all, err = append(all, blocks...), cmp.Or(err, p.survive(damage))
+			}
+		}
+	}
+	return all, err
+}
+
+// findPseudonyms adds to found, and returns errAllFound once no actor is left.
+func (p *proofWriter) findPseudonyms(ctx context.Context, blocks []*vault.Block, found map[string]complete.Line) error {
+	const shown = receipt.Fields(1<<trail.FieldActor | 1<<trail.FieldSubject)
+	finished := func() error {
+		if slices.ContainsFunc(p.Actors, func(actor string) bool { return found[actor].Step == nil }) {
+			return nil
+		}
+		return errAllFound
+	}
+	if err := finished(); err != nil {
+		return err
+	}
+	return scanBlocks(ctx, p.inquiry, blocks, func(r *blockReader) (map[string]complete.Line, error) {
+		lines := map[string]complete.Line{}
+		for at, e := range r.rows() {
+			if e == nil || !slices.Contains(p.Actors, e.Record.Actor) || lines[e.Record.Actor].Step != nil {
+				continue
+			}
+			prover, err := receipt.NewProver(r.block, r.open(r.block).entries)
+			if err != nil {
+				return nil, err
+			}
+			text, err := json.Marshal(new(prover.Receipt(at.row, e, shown)))
+			if err != nil {
+				return nil, err
+			}
+			lines[e.Record.Actor] = complete.Line{
+				Step: &complete.Step{Pseudonym: text}, Checkpoint: &r.block.Run().Checkpoint, Entry: receipt.Checked{Record: e.Record, Shown: shown}, Subject: e.Subject,
+			}
+		}
+		return lines, nil
+	}, func(_ *blockReader, lines map[string]complete.Line) error {
+		for actor, line := range lines {
+			if found[actor].Step == nil {
+				found[actor] = line
+			}
+		}
+		return finished()
+	})
+}
