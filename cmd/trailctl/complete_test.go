@@ -60,7 +60,7 @@ func (l *lab) lineWith(proof []string, text string) int {
 	return at
 }
 
-func replaced(lines []string, at int, with ...string) []string {
+func withLine(lines []string, at int, with ...string) []string {
 	return slices.Replace(slices.Clone(lines), at, at+1, with...)
 }
 
@@ -71,7 +71,7 @@ func TestProofFailsIfItIsAltered(t *testing.T) {
 	proof := l.prove(0, 1, 7, "--actor", "agent:1")
 	l.says(l.bothSay(0, "as exported", proof), `exactly these 2 calls by "agent:1" from `+stamp(l.at(1)))
 	for i := range proof {
-		if got := l.verifyProof(replaced(proof, i)); got.code != 1 {
+		if got := l.verifyProof(withLine(proof, i)); got.code != 1 {
 			t.Errorf("without line %d: exit %d\n%s", i+1, got.code, got.stdout+got.stderr)
 		}
 	}
@@ -81,23 +81,23 @@ func TestProofFailsIfItIsAltered(t *testing.T) {
 	fitting, secondRun, firstRun := l.lineWith(proof, "tool-4"), 2, l.lineWith(proof[2:], `"number":1,`)+2
 	asOther := theirs[firstRun+2+4] // call 4, which shows its pseudonym
 	for what, forged := range map[string][]string{
-		"a receipt is removed":          replaced(proof, fitting),
+		"a receipt is removed":          withLine(proof, fitting),
 		"the end is removed":            proof[:len(proof)-1],
-		"a receipt is made an other":    replaced(proof, fitting, asOther),
-		"and shows another pseudonym":   replaced(proof, fitting, swap(t, asOther, subject(proof), subject(theirs))),
+		"a receipt is made an other":    withLine(proof, fitting, asOther),
+		"and shows another pseudonym":   withLine(proof, fitting, swap(t, asOther, subject(proof), subject(theirs))),
 		"an earlier run is left out":    append(slices.Clone(proof[:firstRun]), proof[len(proof)-1]),
-		"a run's times are changed":     replaced(proof, secondRun, strings.ReplaceAll(proof[secondRun], stamp(l.at(5)), stamp(l.at(8)))),
-		"the period is edited":          replaced(proof, 0, swap(t, proof[0], stamp(l.at(1)), stamp(l.at(1).Add(-time.Millisecond)))),
+		"a run's times are changed":     withLine(proof, secondRun, strings.ReplaceAll(proof[secondRun], stamp(l.at(5)), stamp(l.at(8)))),
+		"the period is edited":          withLine(proof, 0, swap(t, proof[0], stamp(l.at(1)), stamp(l.at(1).Add(-time.Millisecond)))),
 		"the period is widened":         l.reclaim(proof, stamp(l.at(7)), stamp(l.at(8))),
 		"the period is narrowed":        l.reclaim(proof, stamp(l.at(1)), stamp(l.at(2))),
-		"the filter is dropped":         l.reclaim(replaced(proof, 1), `,"actors":["agent:1"],"subjects":["`+subject(proof)+`"]`, ""),
+		"the filter is dropped":         l.reclaim(withLine(proof, 1), `,"actors":["agent:1"],"subjects":["`+subject(proof)+`"]`, ""),
 		"another actor's proof is used": l.reclaim(theirs, "agent:2", "agent:1"),
-		"and that with a true leaf":     l.reclaim(replaced(theirs, 1, proof[1]), "agent:2", "agent:1", subject(theirs), subject(proof)),
+		"and that with a true leaf":     l.reclaim(withLine(theirs, 1, proof[1]), "agent:2", "agent:1", subject(theirs), subject(proof)),
 	} {
 		l.bothSay(1, what, forged)
 	}
-	l.bothSay(3, "a receipt is called erased", replaced(proof, fitting, fmt.Sprintf(`{"completeness":{"erased":"%s"}}`, leafOf(l, proof[fitting]))))
-	l.bothSay(3, "a pseudonym is not proved", l.reclaim(replaced(theirs, 1, `{"completeness":{"withheld":"no leaf"}}`), "agent:2", "agent:1"))
+	l.bothSay(3, "a receipt is called erased", withLine(proof, fitting, fmt.Sprintf(`{"completeness":{"erased":"%s"}}`, leafOf(l, proof[fitting]))))
+	l.bothSay(3, "a pseudonym is not proved", l.reclaim(withLine(theirs, 1, `{"completeness":{"withheld":"no leaf"}}`), "agent:2", "agent:1"))
 	l.says(l.bothSay(3, "the later run is left out", l.reclaim(slices.Concat(proof[:secondRun], proof[firstRun:]), `"through":2`, `"through":1`)), "leaves out checkpoint 2")
 }
 
