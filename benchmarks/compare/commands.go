@@ -41,6 +41,9 @@ func (b *bench) checks() {
 	export := func(flags ...string) cost {
 		return b.trailctl(twoCores, 0, append([]string{"export", "--vault", "vault", "--force", "--out", "receipts.jsonl"}, flags...)...)
 	}
+	find := func(code int, args ...string) cost {
+		return b.trailctl(twoCores, code, append(args, "--vault", "vault", "--registry", "vault.registry", "--force", "--out", "found.jsonl")...)
+	}
 	checks := []struct {
 		work, target string
 		measure      func() cost
@@ -49,6 +52,9 @@ func (b *bench) checks() {
 		{"`reconcile`, a clean log", "≤ 1, 400 MiB", func() cost { return b.reconcile(twoCores, 0, "vault", log) }},
 		{"`reconcile`, every call changed, to JSON Lines", "≤ 2.5", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "jsonl") }},
 		{"The same, to HTML", "", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "html") }},
+		{"`search` of the first hour", "", func() cost { return find(0, "search", "--until", "2026-08-26T01:00:00Z") }},
+		{"`search --match`", "≤ 1", func() cost { return find(3, "search", "--key", "vault.key", "--match", "no such (word|text)") }},
+		{"`recover`", "≤ 1", func() cost { return find(0, "recover", "--key", "vault.key") }},
 		{"`export --key`", "", func() cost { return export("--key", "vault.key") }},
 		{"`export`", "", func() cost { return export() }},
 		{"`verify`", "≤ 2.5", func() cost {
@@ -64,7 +70,7 @@ func (b *bench) checks() {
 	for i, c := range checks {
 		row(c.work, m[i].String(), "the backfill's time", m[i].seconds/m[0].seconds, c.target)
 	}
-	b.remove("receipts.jsonl", altered)
+	b.remove("receipts.jsonl", "found.jsonl", altered)
 }
 
 const apiKey = "benchmark"
