@@ -269,6 +269,9 @@ func (c *headcount) state(q *inquiry) {
 			q.doubtf("%s: %d of these.", said.what, said.n)
 		}
 	}
+	if s, covered := q.Scope, spanOf(q.covered); !q.covered.IsZero() && (s.Until.After(covered.To) || s.Since.After(covered.To) || !s.Since.IsZero() && s.Since.Before(covered.From)) {
+		q.notef("The trusted checkpoints cover only %s to %s.", q.covered.From, q.covered.To)
+	}
 	if c.erased > 0 {
 		q.notef("Erased by an order, and so left out: %d of this time's entries.", c.erased)
 	}

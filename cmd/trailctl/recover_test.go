@@ -22,7 +22,7 @@ func TestRecoverGivesAPlainLogBackAsItWas(t *testing.T) {
 	toolUse := `{"type":"tool_use","id":"toolu_%d","name":"mcp__files__read","input":{}}`
 	several := fmt.Sprintf(`{"type":"assistant","uuid":"u","sessionId":"s","timestamp":%q,"message":{"role":"assistant","content":[`+toolUse+`,`+toolUse+`]}}`, stamp(l.at(3)), 1, 2)
 	log := slices.Concat(l.calls(0, 2), []string{l.call(1), "[INFO] the cache is warm, at last", several}, bareRPC(0, 3), l.calls(4, 6))
-	l.says(l.backfill(log).stderr, "10 ")
+	l.says(l.backfill(log).stderr, "Read 10 calls")
 	if got := l.recovered(); got != l.read("night") {
 		t.Errorf("got:\n%swant:\n%s", got, l.read("night"))
 	}

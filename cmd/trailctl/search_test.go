@@ -62,6 +62,7 @@ func TestSearchFilters(t *testing.T) {
 	l.search(0, []string{"tool-5 denied"}, "--outcome", "denied")
 	l.says(l.search(0, found(2, 6), "--match", "secret-[26]", "--key", "vault.key").stdout, "/srv/secret-2")
 	l.search(3, nil, "--host", "other")
+	l.says(l.search(0, found(7), "--since", stamp(l.at(7)), "--until", "now").stderr, "cover only")
 	if table := l.must(0, l.pinned("search", "--key", "vault.key")...).stdout; strings.Contains(table, "\x1b") {
 		t.Errorf("log text reaches the terminal as it is: %q", table)
 	}

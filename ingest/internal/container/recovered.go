@@ -87,7 +87,8 @@ func (r *Restorer) standsAlone(raw []byte) bool {
 	}
 	r.seen, r.opener.Notes, r.opener.Err = r.seen[:0], Notes{}, nil
 	r.opener.Open(Piece{Text: raw})
-	if len(r.seen) != 1 || !bytes.Equal(r.seen[0].Raw, raw) || r.seen[0].Fragment != nil || startsArray(raw) {
+	if len(r.seen) != 1 || !bytes.Equal(r.seen[0].Raw, raw) || r.seen[0].Fragment != nil || startsArray(raw) ||
+		len(r.opener.Notes.Incomplete.first) > 0 {
 		return false
 	}
 	if raw[0] == '{' {
