@@ -4,14 +4,23 @@ import (
 	"errors"
 	"fmt"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/internal/order"
 	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/audit"
 )
 
-// Has reports whether a registered entry is in the scope.
-func (s Scope) Has(e *ingest.Call) bool { return s.has(e) }
+// Choice returns what an erasure chooses by the selection's scope, actors and Match.
+func (s *Selection) Choice() (order.Choice, error) {
+	choice := order.Choice{
+		Since: s.Scope.Since, Until: s.Scope.Until,
+		Has: func(e *event.Entry) bool { return s.Scope.has(e) && among(s.Actors, e.Record.Actor) },
+	}
+	if s.Match != nil {
+		choice.Matches = s.matches
+	}
+	return choice, s.Scope.validate()
+}
 
 // readExplanations returns the orders that explain findings, by the findings' ids.
 func (a *auditedVault) readExplanations() (map[string]*vault.Run, error) {

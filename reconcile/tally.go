@@ -170,6 +170,14 @@ func (t *tally) countCheckpoint(r *audit.Registration) {
 	}
 }
 
+const nothingChecked = "No call was checked."
+
+func (t *tally) stateAnchor() {
+	if t.unanchored {
+		t.doubtf("With neither --trail nor --trust-before, all of this could be a fresh forgery.")
+	}
+}
+
 func (t *tally) conclude() Summary {
 	for _, name := range slices.Sorted(maps.Keys(t.servers)) {
 		t.ByServer = append(t.ByServer, ServerTotals{name, *t.servers[name]})
@@ -185,11 +193,9 @@ func (t *tally) conclude() Summary {
 		t.Lag.Mean = Seconds(t.lagSum / float64(t.lagCount))
 	}
 	if t.Totals.Sum() == 0 {
-		t.doubtf("No call was checked.")
+		t.doubtf(nothingChecked)
 	}
-	if t.unanchored {
-		t.doubtf("With neither --trail nor --trust-before, all of this could be a fresh forgery.")
-	}
+	t.stateAnchor()
 	var found []string
 	tampered := false
 	for _, v := range Verdicts {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"trailctl/internal/event"
 	"trailctl/internal/order"
+	"trailctl/reconcile"
 	"trailctl/seal"
 )
 
@@ -76,23 +76,16 @@ Example:
 			&cli.StringFlag{Name: "match", Usage: "only entries with an event that matches `REGEX`"},
 		}, scopeFlags()...),
 	}, func(p *parser, d *order.Draft) error {
-		scope, actors, match := p.scope(), parseEach(p, "actor", asText), parse(p, "match", regexp.Compile)
+		chosen := reconcile.Selection{Scope: p.scope(), Actors: parseEach(p, "actor", asText), Match: parse(p, "match", regexp.Compile)}
+		choice, err := chosen.Choice()
+		p.fail(err)
 		if p.noArguments(); p.err != nil {
 			return p.err
 		}
 		if !slices.ContainsFunc([]string{"actor", "match", "since", "until", "server", "host"}, p.IsSet) {
 			return errors.New("say what to erase, with --actor, --match or a scope")
 		}
-		choice := order.Choice{
-			Since: scope.Since, Until: scope.Until,
-			Has: func(e *event.Entry) bool {
-				return scope.Has(e) && (actors == nil || slices.Contains(actors, e.Record.Actor))
-			},
-		}
-		if match != nil {
-			choice.Matches = match.Match
-		}
-		if slices.ContainsFunc(actors, func(actor string) bool { return strings.Contains(d.Reason, actor) }) {
+		if slices.ContainsFunc(chosen.Actors, func(actor string) bool { return strings.Contains(d.Reason, actor) }) {
 			sayf("warning: --reason names the actor, and is kept for good")
 		}
 		return d.Erase(p.Context.Context, choice)

@@ -64,7 +64,7 @@ func newApp() *cli.App {
 		OnUsageError:              usageError,
 		Commands: []*cli.Command{
 			initCommand(), keygenCommand(), ingestCommand(), backfillCommand(), registerCommand(), statusCommand(),
-			reconcileCommand(), exportCommand(), verifyCommand(), restoreCommand(),
+			reconcileCommand(), searchCommand(), recoverCommand(), exportCommand(), verifyCommand(), restoreCommand(),
 			explainCommand(), eraseCommand(), pruneCommand(), rekeyCommand(), applyCommand(),
 			recordCommand(), registryCommand(), commitCommand(), benchCommand(), completionCommand(),
 		},

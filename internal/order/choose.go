@@ -166,7 +166,7 @@ func (c *chooser) scanBlock(number int) (f found, err error) {
 		if e.Of != (trail.Ref{}) {
 			f.forms = append(f.forms, [2]trail.Ref{{Run: b.Run().Number, Kind: e.Kind, Seq: e.Seq}, e.Of})
 		}
-		follows := e.Kind == event.Other && (e.Role == event.LoneResponse || e.Method == ingest.RepeatedLine)
+		follows := e.Kind == event.Other && (e.Role == event.LoneResponse || e.Method == ingest.Repeat)
 		if e.ID == "" || e.Kind == event.SecondVersion || e.Kind == event.Other && !follows && e.Role != event.Unanswered {
 			continue
 		}
