@@ -70,7 +70,9 @@ func SplitStream(stream Stream, isField func(name string) bool, emit func([]Piec
 		s.xml()
 	} else {
 		t, end := findHeader(start, s.eof, isField)
-		s.skip(end)
+		if t != nil {
+			s.skip(end)
+		}
 		s.lines(t)
 	}
 	s.flush()
