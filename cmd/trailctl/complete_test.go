@@ -174,11 +174,11 @@ func TestProofLeapsOnlyFromTrustedCheckpoints(t *testing.T) {
 	l.backfill(l.calls(19, 20))
 	trust := []string{"--trust-before", stamp(l.at(150))}
 	proof := l.prove(0, 17, 18, append(trust, "--registry", l.registry.URL)...)
-	if runs := strings.Count(strings.Join(proof, ""), `"run":`); runs != 3 {
-		t.Errorf("the proof shows %d runs, want 17 to 19", runs)
+	if runs := strings.Count(strings.Join(proof, ""), `"run":`); runs != 4 {
+		t.Errorf("the proof shows %d runs, want 16 to 19", runs)
 	}
 	l.says(l.bothSay(0, "trusted", proof, trust...), "up to checkpoint 19")
-	l.says(l.bothSay(3, "with no trusted time", proof), "takes the word of checkpoint 17")
+	l.says(l.bothSay(3, "with no trusted time", proof), "takes the word of checkpoint 16")
 	l.bothSay(1, "a leap over the period", l.reclaim(l.prove(0, 16, 17, append(trust, "--registry", l.registry.URL)...), stamp(l.at(16)), stamp(l.at(3))), trust...)
 	whole := l.prove(0, 17, 18)
 	l.bothSay(0, "every run", whole)

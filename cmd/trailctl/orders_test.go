@@ -93,6 +93,7 @@ func TestAnOrderByTheVaultsOwnKeyIsDoubted(t *testing.T) {
 	l.findings(1, l.calls(1, 3))
 	l.order(0, "explain", "findings.jsonl", "--key", "vault.key")
 	l.reconcile(3, []string{"explained tool-0"}, l.calls(1, 3))
+	l.says(l.search(3, found(0, 1, 2)).stderr, "the key that the vault made for itself")
 	l.reconcile(0, []string{"explained tool-0"}, l.calls(1, 3), "--trust-before", stamp(time.Now().Add(time.Minute)))
 }
 

@@ -78,6 +78,18 @@ func TestFolderReplica(t *testing.T) {
 	l.onReplica("copy", 0, nil, l.calls(0, 10))
 }
 
+func TestAReplicaIsSearchedAndProved(t *testing.T) {
+	l := newLab(t, "--replica", "copy")
+	l.backfill(l.calls(0, 6))
+	l.remove("vault")
+	l.says(l.must(0, l.trusting("search", "--vault", "copy", "--key", "vault.key", "--match", "secret-4")...).stdout, "tool-4")
+	if got := l.must(0, l.trusting("recover", "--vault", "copy", "--key", "vault.key", "--out", "-")...).stdout; got != l.read("night") {
+		t.Errorf("recovered:\n%s", got)
+	}
+	l.must(0, l.trusting("export", "--vault", "copy", "--complete", "--since", stamp(l.at(1)), "--until", stamp(l.at(4)), "--out", "proof.jsonl")...)
+	l.must(0, l.trusting("verify", "proof.jsonl")...)
+}
+
 func TestReplicaThatLagsIsNoAlarm(t *testing.T) {
 	l := newLab(t, "--replica", "copy")
 	l.backfill(slices.Concat(l.calls(0, 2), l.calls(3, 5)))
