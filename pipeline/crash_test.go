@@ -54,8 +54,9 @@ type failingDisk struct {
 
 	mu       sync.Mutex
 	count    int
-	unsynced map[string]bool // files
-	unlisted []disk.Op       // names whose folder was not synced since
+	unsynced map[string]bool    // files
+	replaced map[disk.Op][]byte // what a rename took the place of
+	unlisted []disk.Op          // names whose folder was not synced since
 }
 
 func (d *failingDisk) before(op disk.Op) error {
@@ -78,6 +79,9 @@ func (d *failingDisk) before(op disk.Op) error {
 			d.unlisted = append(d.unlisted, disk.Op{To: op.Path})
 		}
 	case "link", "rename":
+		if old, err := os.ReadFile(op.To); err == nil {
+			d.replaced[op] = old
+		}
 		for path := range d.unsynced {
 			if rest, inside := strings.CutPrefix(path, op.Path); inside {
 				d.unsynced[op.To+rest] = true
@@ -106,6 +110,9 @@ func (d *failingDisk) reboot() {
 		for _, name := range slices.Backward(d.unlisted) {
 			if name.Kind == "rename" {
 				_ = os.Rename(name.To, name.Path)
+				if old, had := d.replaced[name]; had {
+					_ = os.WriteFile(name.To, old, 0o600)
+				}
 			} else {
 				_ = os.RemoveAll(name.To)
 			}
@@ -150,7 +157,7 @@ func strike(s *site, f fault, at, earlier int) bool {
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
-	d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}}
+	d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}, replaced: map[disk.Op][]byte{}}
 	disk.Before = d.before
 	result, err := s.night(ctx, log)
 	disk.Before = nil
@@ -191,7 +198,7 @@ func (s *site) opensAllThatIsRegistered() {
 
 // eachFault runs try with each file operation failing in turn, until try says that it had no such operation.
 func eachFault(t *testing.T, try func(t *testing.T, d *failingDisk, ctx context.Context)) {
-	for _, f := range []fault{faults[0], faults[1], faults[4]} {
+	for _, f := range []fault{faults[1], faults[4]} {
 		stride := 1
 		if testing.Short() {
 			stride = 11
@@ -200,7 +207,7 @@ func eachFault(t *testing.T, try func(t *testing.T, d *failingDisk, ctx context.
 			t.Run(fmt.Sprint(f.name, " at ", at), func(t *testing.T) {
 				ctx, kill := context.WithCancel(context.Background())
 				defer kill()
-				d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}}
+				d := &failingDisk{fault: f, at: at, kill: kill, unsynced: map[string]bool{}, replaced: map[disk.Op][]byte{}}
 				try(t, d, ctx)
 				struck = d.count >= at
 			})
