@@ -16,14 +16,18 @@ import (
 
 // This file looks for files that are lost or were added. A replica has no files, so it passes.
 
-// CheckPresent is CheckChain that also looks for every run's files. It reads no entry.
+// checkedFolders bounds the work of every start. It is over a year of nights, or two weeks of following.
+const checkedFolders = 400
+
+// CheckPresent is CheckChain that also looks for the files in the latest folders. It reads no entry.
 func (v *Vault) CheckPresent() error {
 	if err := v.CheckChain(); err != nil || v.folder == nil {
 		return err
 	}
 	f := v.folder
+	shelves := f.allShelves()
 	return v.damaged(parallel.Map(context.Background(),
-		parallel.Each(slices.Collect(slices.Chunk(f.allShelves(), 64)), func([]shelf) int64 { return 0 }),
+		parallel.Each(slices.Collect(slices.Chunk(shelves[max(0, len(shelves)-checkedFolders):], 64)), func([]shelf) int64 { return 0 }),
 		func(_ context.Context, shelves []shelf) (done struct{}, err error) {
 			for _, s := range shelves {
 				if err == nil && s.Last > v.Pruned && s.First <= v.Last() {
