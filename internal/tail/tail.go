@@ -39,7 +39,7 @@ type Set struct {
 	logs     []*log
 	idle     map[string]idleFile // by id
 	failures map[string]*failure
-	doubted map[string]bool
+	doubted  map[string]bool
 	notes    []Note
 }
 
