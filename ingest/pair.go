@@ -313,7 +313,7 @@ func (p *pairer) join(request, response *item) {
 	if request.role != shape.Request {
 		request.Role = event.Complete
 		switch {
-		case response.Method == TaskResult:
+		case response.Method == event.TaskResult:
 		case request.task != "" && response.Role == event.LoneResponse: // an error does not name its task
 			asTaskResult(&response.Entry, request.task)
 		default:
@@ -343,11 +343,8 @@ func (it *item) answer(response *item) {
 	it.ID = cmp.Or(response.task, it.ID)
 }
 
-// TaskResult is the Method of an other event that holds the result of a task. Its ID is the task's.
-const TaskResult = "task result"
-
 func asTaskResult(response *event.Entry, task string) {
-	response.ID, response.Method = task, TaskResult
+	response.ID, response.Method = task, event.TaskResult
 }
 
 // asAnswer makes a response the other event that answers a request which is no call.

@@ -155,12 +155,12 @@ func (m *mapper) savedEvent(saved *savedRow, half int) {
 		ev.Time, ev.TimeOrigin = near, event.FromNeighbour
 	}
 	switch {
-	case it.unique && saved.Method == Repeat:
+	case it.unique && saved.Method == event.Repeat:
 		it.asRepeat()
 	case it.Kind == event.Call && (half == event.Request || !it.unique):
 	case half == event.Response && it.Role != event.LoneResponse:
 		asResponse(&it.Entry)
-	case half == event.Response && saved.Method == TaskResult && it.Method != TaskResult:
+	case half == event.Response && saved.Method == event.TaskResult && it.Method != event.TaskResult:
 		asTaskResult(&it.Entry, saved.ID)
 	case half == event.Request:
 		if it.Role == event.LoneResponse || it.Method == "" {

@@ -215,7 +215,7 @@ func TestTasks(t *testing.T) {
 			var results []string
 			for _, other := range got.others {
 				if other.Role == event.LoneResponse {
-					same(t, other.Method, ingest.TaskResult)
+					same(t, other.Method, event.TaskResult)
 					results = append(results, other.ID+" "+string(other.Record.Outcome))
 				}
 			}

@@ -10,9 +10,6 @@ import (
 
 // Some logs never give two calls one id. There, whatever has a call's id is about that call.
 
-// Repeat is the Method of an event that only says again what an earlier one said.
-const Repeat = "repeat"
-
 // repeats remembers the latest halves with unique ids.
 type repeats struct {
 	seed         maphash.Seed
@@ -45,7 +42,7 @@ func (r *repeats) has(it *item) bool {
 
 // asRepeat makes a half an other event.
 func (it *item) asRepeat() {
-	asAnswer(&it.Entry, Repeat)
+	asAnswer(&it.Entry, event.Repeat)
 	it.Kind, it.Role, it.pairs = event.Other, event.Complete, false
 	it.Record.Tool, it.Record.ArgsHash, it.Record.Outcome = "", "", ""
 }

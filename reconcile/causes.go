@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"trailctl/ingest"
 	"trailctl/internal/event"
 )
 
@@ -92,7 +91,7 @@ func (s *survey) hypotheses() (all []*hypothesis) {
 	}
 	add(FilteredExport, Scope{}, func(f *Finding) bool {
 		return s.sharesCalls && f.Kind == AboutEvent && (f.Verdict == Uncovered && f.clues.onlyLogged ||
-			f.Verdict == Unverified && f.clues.absent && f.Method != ingest.TaskResult)
+			f.Verdict == Unverified && f.clues.absent && f.Method != event.TaskResult)
 	}).callsOnly = true
 	add(AddedField, Scope{}, func(f *Finding) bool {
 		_, onlyAdded := addedFields(f.Changes)

@@ -120,10 +120,12 @@ func sharedEventOf(order []byte, ev *event.Event) (name sharedEvent) {
 	return name
 }
 
+var partSeed = maphash.MakeSeed()
+
 // partOf tells the calls of one event apart. Format 1 did not number them.
 func partOf(e *trail.Entry, ev *event.Event) uint64 {
 	if ev.Part == event.UnknownPart {
-		return maphash.Comparable(joinSeed, [...]string{e.ID, e.Record.Tool, e.Record.ArgsHash})
+		return maphash.Comparable(partSeed, [...]string{e.ID, e.Record.Tool, e.Record.ArgsHash})
 	}
 	return uint64(ev.Part)
 }

@@ -17,6 +17,7 @@ var layers = [][]string{
 	{"ingest", "internal/match", "internal/registry"},
 	{"internal/trail", "internal/recorder", "internal/splunk"},
 	{"internal/vault", "internal/tail"},
+	{"internal/join"},
 	{"internal/compare", "internal/order", "register"},
 	{"internal/replica"},
 	{"pipeline", "reconcile"},

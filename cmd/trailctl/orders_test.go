@@ -231,6 +231,30 @@ func TestEraseTakesWhatIsJoined(t *testing.T) {
 	}
 }
 
+func TestEraseTakesAllThatSearchShows(t *testing.T) {
+	for _, match := range []string{"zz-question", "zz-further", "zz-result"} {
+		t.Run(match, func(t *testing.T) {
+			l := newHeldLab(t)
+			row := func(second int, id, rest string) string {
+				return splunkRow(fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,%s}`, id, rest), l.at(second))
+			}
+			const id, other = "0f8fad5b-d9cb-469f-a165", "7c9e6679-7425-40de-944b"
+			call := func(second int, id, word string) string {
+				return row(second, id, `"method":"tools/call","params":{"name":"tool-1","arguments":{"q":"`+word+`"}}`)
+			}
+			l.backfill([]string{call(1, id, "zz-question"), call(2, other, "kept-question")})
+			l.backfill([]string{row(3, id, `"result":{"content":[{"text":"zz-result"}]}`), row(4, other, `"result":{"content":[{"text":"kept-result"}]}`)})
+			l.backfill([]string{row(5, id, `"method":"ping","params":{"note":"zz-further"}`), row(6, id, `"result":{}`)})
+			shown := l.search(0, []string{"tool-1 ok"}, "--match", match, "--key", "holder.key").stdout
+			words := []string{"zz-question", "zz-further", "zz-result"}
+			for _, word := range words {
+				l.says(shown, word)
+			}
+			l.erases(words, []string{"kept-question", "kept-result"}, []string{"holder.key"}, "--match", match)
+		})
+	}
+}
+
 func TestOrdersOnFormat1(t *testing.T) {
 	l := newLab(t)
 	l.remove("vault")

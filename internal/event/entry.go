@@ -95,8 +95,12 @@ func (e Entry) Only(half int) Entry {
 	return e
 }
 
-// AnyResponse is the Method of a response whose request is not known.
-const AnyResponse = "response"
+// The Methods of other events that are not named after a request.
+const (
+	AnyResponse = "response"    // a response whose request is not known
+	TaskResult  = "task result" // the result of a task; its ID is the task's
+	Repeat      = "repeat"      // it only says again what an earlier event said
+)
 
 // Answer joins a lone response to an unanswered call.
 func (e *Entry) Answer(response *Entry) {

@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"math/big"
 	"slices"
 	"time"
 
-	"trailctl/ingest"
 	"trailctl/internal/event"
+	"trailctl/internal/join"
 	"trailctl/internal/parallel"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
@@ -36,36 +35,15 @@ type chosenBlock struct {
 	bits big.Int
 }
 
-// A member is an entry that may be joined to one in another block.
-type member struct {
-	exchange uint64
-	time     int64
-	block    int32
-	row      int16
-	role     event.Role
-	follows  bool // it belongs to the latest request before it
-	isTask   bool
-}
+// A place is where an entry lies among a chooser's blocks.
+type place struct{ block, row int }
 
-// A chooser finds the entries to erase. It remembers only those that stand apart from their call.
+// A chooser finds the entries to erase.
 type chooser struct {
 	Choice
-	keys    *vault.Keyring
-	blocks  []chosenBlock
-	awaited map[uint64]bool // the exchanges of the members that follow
-	members []member
-	forms   [][2]trail.Ref // a second version or a cut, and its original
-}
-
-var seed = maphash.MakeSeed()
-
-func exchangeOf(e *event.Entry) uint64 {
-	type exchange struct {
-		id      string
-		session uint64
-		stream  event.Stream
-	}
-	return maphash.Comparable(seed, exchange{e.ID, e.Session, e.Stream})
+	keys   *vault.Keyring
+	blocks []chosenBlock
+	takes  map[place][]place // what goes with an entry, if that is chosen
 }
 
 func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Choice) ([]chosenBlock, error) {
@@ -76,7 +54,8 @@ func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Cho
 	if err := v.Load(func(t *trail.Totals) bool { return t.Last > v.Pruned && needs(t.Extent()) }); err != nil {
 		return nil, err
 	}
-	c := &chooser{Choice: choice, keys: keys, awaited: map[uint64]bool{}}
+	c := &chooser{Choice: choice, keys: keys, takes: map[place][]place{}}
+	var all []*vault.Block
 	for _, run := range v.Runs() {
 		for _, segment := range run.Segments() {
 			if segment.Kind != event.SecondVersion && !needs(&segment.Extent) {
@@ -86,67 +65,65 @@ func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Cho
 			if err != nil {
 				return nil, run.Damaged(err)
 			}
-			for _, b := range blocks {
-				c.blocks = append(c.blocks, chosenBlock{Block: b})
-			}
+			all = append(all, blocks...)
 		}
 	}
-	// The other events come first, since they say which calls to remember.
-	if err := cmp.Or(v.CheckChain(), c.scan(ctx, true)); err != nil {
+	for _, b := range all {
+		c.blocks = append(c.blocks, chosenBlock{Block: b})
+	}
+	if err := cmp.Or(v.CheckChain(), c.scan(ctx)); err != nil {
 		return nil, err
 	}
-	for _, m := range c.members {
-		c.awaited[m.exchange] = true
-	}
-	if err := c.scan(ctx, false); err != nil {
+	if err := join.Find(ctx, all, (*vault.Block).Read, c.link); err != nil {
 		return nil, err
 	}
-	c.joinExchanges()
-	c.joinForms()
-	c.joinExchanges()
+	for at := range c.takes {
+		if c.has(at) {
+			c.spread(at)
+		}
+	}
 	return slices.DeleteFunc(c.blocks, func(b chosenBlock) bool { return b.bits.Sign() == 0 }), nil
 }
 
-// found is what one block adds to a chooser.
-type found struct {
-	members []member
-	forms   [][2]trail.Ref
-}
-
-func (c *chooser) scan(ctx context.Context, others bool) error {
-	var numbers []int
-	for i := range c.blocks {
-		if (c.blocks[i].Segment.Kind == event.Other) == others {
-			numbers = append(numbers, i)
-		}
+// scan chooses the entries that meet the conditions themselves, and ties each form of an event to its original.
+func (c *chooser) scan(ctx context.Context) error {
+	numbers, firsts := make([]int, len(c.blocks)), map[trail.Ref]int{}
+	for i, b := range c.blocks {
+		numbers[i], firsts[trail.Ref{Run: b.Run().Number, Kind: b.Segment.Kind, Seq: b.First()}] = i, i
 	}
 	return parallel.Map(ctx, parallel.Each(numbers, func(i int) int64 { return c.blocks[i].LargestPack() }),
-		func(_ context.Context, i int) (found, error) { return c.scanBlock(i) },
-		func(_ int, f found) error {
-			c.members, c.forms = append(c.members, f.members...), append(c.forms, f.forms...)
+		func(_ context.Context, i int) (map[int]trail.Ref, error) { return c.scanBlock(&c.blocks[i]) },
+		func(i int, originals map[int]trail.Ref) error {
+			for row, of := range originals {
+				originalRow := of.Seq % trail.BlockEntries
+				if block, found := firsts[trail.Ref{Run: of.Run, Kind: of.Kind, Seq: of.Seq - originalRow}]; found {
+					c.tie(place{i, row}, place{block, int(originalRow)})
+				}
+			}
 			return nil
 		})
 }
 
-func (c *chooser) scanBlock(number int) (f found, err error) {
-	b := &c.blocks[number]
+// scanBlock returns, by row, the original of each second version or cut.
+func (c *chooser) scanBlock(b *chosenBlock) (map[int]trail.Ref, error) {
 	entries, err := b.Read()
 	if err != nil {
-		return f, err
+		return nil, err
 	}
 	// Neighbours go together if they are of one event with several calls, or are a request and its answer.
 	type kin struct {
-		hash     event.Hash
-		exchange uint64
-		method   string
+		hash       event.Hash
+		number     uint64 // the line, or the session
+		id, method string
+		stream     event.Stream
 	}
 	kinOf := func(e *trail.Entry) kin {
-		if e.Kind == event.Other && e.ID != "" {
-			return kin{exchange: exchangeOf(&e.Entry), method: e.Method}
+		if e.Kind == event.Other && e.ID != "" && e.Role != event.LoneResponse {
+			return kin{number: e.Session, id: e.ID, method: e.Method, stream: e.Stream}
 		}
-		return kin{hash: e.First().Hash, exchange: uint64(e.Columns.Line)}
+		return kin{hash: e.First().Hash, number: uint64(e.Columns.Line)}
 	}
-	chosen, events := map[kin]bool{}, b.Events(c.keys)
+	originals, chosen, events := map[int]trail.Ref{}, map[kin]bool{}, b.Events(c.keys)
 	for i := range entries {
 		e := &entries[i]
 		if e.Erased {
@@ -156,7 +133,7 @@ func (c *chooser) scanBlock(number int) (f found, err error) {
 		if has && c.Matches != nil {
 			texts, err := events.Of(e)
 			if err != nil {
-				return f, unopened(b.Block, err)
+				return nil, unopened(b.Block, err)
 			}
 			has = slices.ContainsFunc(texts[:], func(text []byte) bool { return len(text) > 0 && c.Matches(text) })
 		}
@@ -164,14 +141,7 @@ func (c *chooser) scanBlock(number int) (f found, err error) {
 			chosen[kinOf(e)] = true
 		}
 		if e.Of != (trail.Ref{}) {
-			f.forms = append(f.forms, [2]trail.Ref{{Run: b.Run().Number, Kind: e.Kind, Seq: e.Seq}, e.Of})
-		}
-		follows := e.Kind == event.Other && (e.Role == event.LoneResponse || e.Method == ingest.Repeat)
-		if e.ID == "" || e.Kind == event.SecondVersion || e.Kind == event.Other && !follows && e.Role != event.Unanswered {
-			continue
-		}
-		if exchange := exchangeOf(&e.Entry); e.Kind == event.Other || c.awaited[exchange] {
-			f.members = append(f.members, member{exchange, e.First().StatedTime().Millis, int32(number), int16(i), e.Role, follows, e.Method == ingest.TaskResult})
+			originals[i] = e.Of
 		}
 	}
 	for i := 0; len(chosen) > 0 && i < len(entries); i++ {
@@ -179,7 +149,7 @@ func (c *chooser) scanBlock(number int) (f found, err error) {
 			b.bits.SetBit(&b.bits, i, 1)
 		}
 	}
-	return f, nil
+	return originals, nil
 }
 
 func unopened(b *vault.Block, err error) error {
@@ -189,52 +159,29 @@ func unopened(b *vault.Block, err error) error {
 	return b.Run().Damaged(err)
 }
 
-func (c *chooser) has(block int32, row int16) bool { return c.blocks[block].bits.Bit(int(row)) == 1 }
+func (c *chooser) has(at place) bool { return c.blocks[at.block].bits.Bit(at.row) == 1 }
 
-func (c *chooser) add(block int32, row int16) {
-	bits := &c.blocks[block].bits
-	bits.SetBit(bits, int(row), 1)
+func (c *chooser) tie(a, b place) {
+	c.takes[a], c.takes[b] = append(c.takes[a], b), append(c.takes[b], a)
 }
 
-// joinExchanges chooses what follows a chosen request, and the request that a chosen response answers.
-func (c *chooser) joinExchanges() {
-	slices.SortFunc(c.members, func(a, b member) int {
-		return cmp.Or(cmp.Compare(a.exchange, b.exchange), cmp.Compare(a.time, b.time),
-			cmp.Compare(c.blocks[a.block].Run().Number, c.blocks[b.block].Run().Number), cmp.Compare(a.block, b.block), cmp.Compare(a.row, b.row))
-	})
-	for rest := c.members; len(rest) > 0; {
-		first, n := rest[0], 1
-		for !first.follows && n < len(rest) && rest[n].follows && rest[n].exchange == first.exchange {
-			n++
-		}
-		// Ids repeat, so a stray response says nothing of a call that has its own.
-		if slices.ContainsFunc(rest[:n], func(m member) bool {
-			return c.has(m.block, m.row) && (m == first || m.isTask || m.role != event.LoneResponse || first.role == event.Unanswered)
-		}) {
-			for _, m := range rest[:n] {
-				c.add(m.block, m.row)
-			}
-		}
-		rest = rest[n:]
+// link lets a call take what may be its response too, but such a response takes no call.
+func (c *chooser) link(l join.Link, _ event.Outcome) {
+	var part, owner place
+	part.block, part.row = l.Part.Locate()
+	if owner.block, owner.row = l.Owner.Locate(); l.Tie == join.MayFollow {
+		c.takes[owner] = append(c.takes[owner], part)
+	} else {
+		c.tie(part, owner)
 	}
 }
 
-// joinForms chooses every form of an event of which one is chosen.
-func (c *chooser) joinForms() {
-	places := map[trail.Ref]int32{}
-	for i, b := range c.blocks {
-		places[trail.Ref{Run: b.Run().Number, Kind: b.Segment.Kind, Seq: b.First()}] = int32(i)
-	}
-	locate := func(r trail.Ref) (block int32, row int16, found bool) {
-		block, found = places[trail.Ref{Run: r.Run, Kind: r.Kind, Seq: r.Seq - r.Seq%trail.BlockEntries}]
-		return block, int16(r.Seq % trail.BlockEntries), found
-	}
-	for from := range 2 { // to the originals, and then back to all their forms
-		for _, pair := range c.forms {
-			block, row, found := locate(pair[from])
-			if to, toRow, toFound := locate(pair[1-from]); found && toFound && c.has(block, row) {
-				c.add(to, toRow)
-			}
+// spread chooses all that goes with a chosen entry.
+func (c *chooser) spread(from place) {
+	for _, at := range c.takes[from] {
+		if bits := &c.blocks[at.block].bits; !c.has(at) {
+			bits.SetBit(bits, at.row, 1)
+			c.spread(at)
 		}
 	}
 }
