@@ -31,7 +31,7 @@ type Applied struct {
 // repeated until the next order. Of the options, those about reading are not used.
 func Apply(ctx context.Context, opts Options, signed *order.File) (Applied, error) {
 	return finishOrder(ctx, &opts, func(v *vault.Folder) (*vault.Run, bool, error) {
-		if run := latestOrder(v); run != nil && run.Order.Signature == signed.Signature && run.Order.Terms.Is(&signed.Terms) {
+		if run := v.LatestOrder(); run != nil && run.Order.Signature == signed.Signature && run.Order.Terms.Is(&signed.Terms) {
 			return run, true, nil
 		}
 		run, err := storeOrder(ctx, v, &opts, signed)
@@ -41,25 +41,15 @@ func Apply(ctx context.Context, opts Options, signed *order.File) (Applied, erro
 
 // Resume finishes the last order of a kind, as after a crash.
 func Resume(ctx context.Context, opts Options, kind trail.OrderKind) (Applied, error) {
-	return finishOrder(ctx, &opts, func(v *vault.Folder) (*vault.Run, bool, error) { return latestOrder(v, kind), true, nil })
-}
-
-func latestOrder(v *vault.Folder, kinds ...trail.OrderKind) *vault.Run {
-	if orders := v.Orders(kinds...); len(orders) > 0 {
-		return orders[len(orders)-1]
-	}
-	return nil
+	return finishOrder(ctx, &opts, func(v *vault.Folder) (*vault.Run, bool, error) { return v.LatestOrder(kind), true, nil })
 }
 
 func finishOrder(ctx context.Context, opts *Options, find func(*vault.Folder) (run *vault.Run, repeated bool, err error)) (Applied, error) {
-	v, err := vault.Open(opts.Vault)
+	v, err := opts.open()
 	if err != nil {
 		return Applied{}, err
 	}
 	defer v.Close()
-	if err := opts.check(v.Vault); err != nil {
-		return Applied{}, err
-	}
 	run, repeated, err := find(v)
 	if err != nil || run == nil {
 		return Applied{}, err
@@ -73,7 +63,7 @@ func finishOrder(ctx context.Context, opts *Options, find func(*vault.Folder) (r
 	if upload.Registered < run.Number {
 		result.Reasons = upload.Reasons
 	}
-	if !endsFollow(err) {
+	if !IsTampering(err) {
 		err = cmp.Or(maintain(ctx, v, opts.Upload), err)
 	}
 	if result.Pruned = v.Pruned; err == nil {

@@ -31,6 +31,11 @@ var (
 	ErrBusy = vault.ErrBusy
 )
 
+// IsTampering reports whether an error says that the vault is damaged, rolled back or forked.
+func IsTampering(err error) bool {
+	return errors.Is(err, ErrDamaged) || errors.Is(err, register.ErrRollback) || errors.Is(err, register.ErrFork)
+}
+
 // Options say what a backfill reads and where it goes. Only Vault, and Inputs or Splunk, are needed.
 type Options struct {
 	Vault  string
@@ -119,14 +124,11 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 	if err := opts.Validate(); err != nil {
 		return Result{}, err
 	}
-	v, err := vault.Open(opts.Vault)
+	v, err := opts.open()
 	if err != nil {
 		return Result{}, err
 	}
 	defer v.Close()
-	if err := opts.check(v.Vault); err != nil {
-		return Result{}, err
-	}
 	if err := opts.prepareReplica(ctx, v.Vault); err != nil {
 		return Result{}, err
 	}
@@ -163,9 +165,18 @@ func (o Options) validateSettings() error {
 	return o.Reading.Validate()
 }
 
-func (o Options) check(v *vault.Vault) error {
-	if o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
-		return fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
+// open opens the vault, if it has the trail and the registry that o names.
+func (o Options) open() (*vault.Folder, error) {
+	v, err := vault.Open(o.Vault)
+	if err != nil {
+		return nil, err
 	}
-	return v.CheckTrail(o.Trail)
+	if err = v.CheckTrail(o.Trail); o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
+		err = fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
+	}
+	if err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
 }

@@ -15,7 +15,6 @@ import (
 	"trailctl/internal/replica"
 	"trailctl/internal/tail"
 	"trailctl/internal/vault"
-	"trailctl/register"
 )
 
 // DefaultEvery is how often a follow looks for new lines.
@@ -98,12 +97,11 @@ func NewFollower(ctx context.Context, opts FollowOptions) (_ *Follower, err erro
 }
 
 func (f *Follower) open() (*vault.Folder, error) {
-	v, err := vault.Open(f.opts.Vault)
-	if err != nil {
-		return nil, err
+	v, err := f.opts.open()
+	if err == nil {
+		f.closers = append(f.closers, v.Close)
 	}
-	f.closers = append(f.closers, v.Close)
-	return v, f.opts.check(v.Vault)
+	return v, err
 }
 
 // Close releases the vault and the logs.
@@ -212,18 +210,13 @@ func (f *Follower) repeat(ctx context.Context, interval time.Duration, do func(c
 	}
 }
 
-// endsFollow reports whether going on after an error would hide it.
-func endsFollow(err error) bool {
-	return errors.Is(err, vault.ErrDamaged) || errors.Is(err, register.ErrRollback) || errors.Is(err, register.ErrFork)
-}
-
 func (f *Follower) keepHouse(ctx context.Context, v *vault.Folder) error {
 	err := v.Forget()
 	if err == nil {
 		err = v.Fold(ctx)
 	}
 	if err == nil {
-		err = maintain(ctx, v, f.opts.Upload)
+		err = carryOut(ctx, v, f.opts.Upload)
 	}
 	if ctx.Err() == nil {
 		f.monitor.report(keeping, err)

@@ -68,7 +68,7 @@ func (s *sender) send(ctx context.Context, yield <-chan struct{}) (done bool, er
 	if u.Yield, err = yield, catchUp(u.Folder); err == nil {
 		result, err = u.Run(ctx)
 	}
-	if endsFollow(err) {
+	if IsTampering(err) {
 		return false, err
 	}
 	if err == nil {
@@ -107,7 +107,7 @@ func (f *Follower) replicate(ctx context.Context, v *vault.Folder) (done bool, e
 			f.monitor.with(func(h *Health) { h.PendingReplica = result.Pending })
 		}
 	}
-	if endsFollow(err) {
+	if IsTampering(err) {
 		return false, err
 	}
 	if err == nil && result.Reason != "" {

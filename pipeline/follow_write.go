@@ -78,7 +78,7 @@ func (w *followWriter) tick(ctx context.Context) error {
 		w.monitor.noteLogs(w.logs)
 	}
 	switch _, refused := errors.AsType[refusal](err); {
-	case endsFollow(err) || refused:
+	case IsTampering(err) || refused:
 		return err
 	case ctx.Err() == nil:
 		w.monitor.report(storing, err)
@@ -181,7 +181,7 @@ func (w *followWriter) read(ctx context.Context, r *reader, reads []*tail.Read) 
 			}
 			err = w.readLog(ctx, r, read, input, file)
 		}
-		if endsFollow(err) || err != nil && ctx.Err() != nil {
+		if IsTampering(err) || err != nil && ctx.Err() != nil {
 			return err
 		} else if err != nil {
 			read.Fail(err)
@@ -215,7 +215,7 @@ func (w *followWriter) pull(ctx context.Context, r *reader) error {
 		pace = splunk.Thorough
 	}
 	err := r.pull(ctx, w.opts.Splunk, pace, nil)
-	if endsFollow(err) || err != nil && (ctx.Err() != nil || r.batcher.counts != before) {
+	if IsTampering(err) || err != nil && (ctx.Err() != nil || r.batcher.counts != before) {
 		return err
 	}
 	if err == nil && !r.result.Pull.Whole {

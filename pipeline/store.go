@@ -146,13 +146,18 @@ func (o Options) manifest(v *vault.Vault) (next trail.Manifest, err error) {
 	return next, err
 }
 
-// maintain does what is due once the runs are registered: it folds the journal, and carries out the orders that destroy.
+// maintain does what is due once the runs are registered. The journal of a running follow is its own to fold.
 func maintain(ctx context.Context, v *vault.Folder, upload register.Options) error {
 	if !v.IsFollowed() {
 		if err := v.Fold(ctx); err != nil {
 			return err
 		}
 	}
+	return carryOut(ctx, v, upload)
+}
+
+// carryOut applies the orders that destroy.
+func carryOut(ctx context.Context, v *vault.Folder, upload register.Options) error {
 	if err := v.CarryOutErasures(ctx); err != nil || len(v.Orders(trail.Prune)) == 0 {
 		return err
 	}

@@ -77,9 +77,7 @@ func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
 		return err
 	}
 	defer v.Close()
-	if err := v.CheckTrail(opts.Trail); err != nil {
-		return err
-	} else if !v.IsFolder() && !c.IsSet("out") {
+	if !v.IsFolder() && !c.IsSet("out") {
 		return fmt.Errorf("%s is a replica, on which an order can only be signed; add --out, and apply that file on the host", opts.Vault)
 	}
 	draft, err := order.New(v, keys, c.String("reason"))

@@ -7,7 +7,6 @@ import (
 
 	"trailctl/internal/output"
 	"trailctl/pipeline"
-	"trailctl/register"
 )
 
 // The exit codes, the same for every command.
@@ -32,7 +31,7 @@ func exitCode(err error) int {
 		return int(code)
 	case errors.Is(err, context.Canceled):
 		sayf("trailctl: interrupted")
-	case errors.Is(err, pipeline.ErrDamaged), errors.Is(err, register.ErrRollback), errors.Is(err, register.ErrFork):
+	case pipeline.IsTampering(err):
 		sayf("trailctl: %v", err)
 		return exitTampered
 	default:

@@ -85,8 +85,8 @@ func (d *Draft) Signer() (seal.PrivateKey, error) {
 
 // latest returns the terms of the trail's last order of the draft's kind, or nil.
 func (d *Draft) latest() *trail.Terms {
-	if orders := d.vault.Orders(d.Kind); len(orders) > 0 {
-		return &orders[len(orders)-1].Order.Terms
+	if run := d.vault.LatestOrder(d.Kind); run != nil {
+		return &run.Order.Terms
 	}
 	return nil
 }

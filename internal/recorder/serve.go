@@ -14,10 +14,7 @@ import (
 	"trailctl/internal/listen"
 )
 
-const (
-	headerTimeout = 30 * time.Second
-	shutdownGrace = 2 * time.Second // for the calls that are running; an idle stream never ends
-)
+const headerTimeout = 30 * time.Second
 
 // A Route says where to take requests, and where to send them.
 type Route struct {
@@ -61,18 +58,8 @@ func Serve(ctx context.Context, route Route, o Options, ready func(url string)) 
 	server := &http.Server{Handler: p, ReadHeaderTimeout: headerTimeout, IdleTimeout: 10 * time.Minute}
 	defer server.Close()
 	defer p.stopping.Store(true)
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
 	ready("http://" + address.String() + upstream.EscapedPath())
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	_ = server.Shutdown(grace) // the log says which calls are cut off
-	return nil
+	return listen.Serve(ctx, server, listener)
 }
 
 // parseUpstream never quotes the URL, which may hold a credential.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"trailctl/internal/listen"
 )
 
 const (
@@ -15,7 +17,6 @@ const (
 	headerTimeout  = 5 * time.Second
 	requestTimeout = 15 * time.Second
 	idleTimeout    = 2 * time.Minute // longer than a Go client's, so that the client closes first
-	shutdownGrace  = 2 * time.Second
 )
 
 // A Config says what Serve serves, and where.
@@ -54,18 +55,9 @@ func Serve(ctx context.Context, config Config, ready func(url string)) error {
 		WriteTimeout:      requestTimeout + lockTimeout,
 		IdleTimeout:       idleTimeout,
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	defer server.Close()
 	ready(url)
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	_ = server.Shutdown(grace) // what is cut off was never acknowledged
-	return server.Close()
+	return listen.Serve(ctx, server, listener)
 }
 
 func (c Config) listen() (net.Listener, string, error) {

@@ -70,11 +70,14 @@ func OpenNamed(ctx context.Context, address, registryAddress, id string) (v *vau
 			return nil, err
 		}
 	}
-	if v, err = Open(ctx, address, trust); err == nil && id != "" && v.Settings.Trail != trust.Trail {
-		v.Close()
-		return nil, fmt.Errorf("%s holds trail %s, not %s", address, v.Settings.Trail, trust.Trail)
+	if v, err = Open(ctx, address, trust); err != nil {
+		return nil, err
 	}
-	return v, err
+	if err := v.CheckTrail(id); err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
 }
 
 // locate finds the trail, its head, and how far it says that it is pruned.

@@ -83,6 +83,14 @@ func (v *Vault) Orders(kinds ...trail.OrderKind) []*Run {
 	return slices.DeleteFunc(slices.Clone(v.orders.runs), func(r *Run) bool { return kinds != nil && !slices.Contains(kinds, r.Order.Terms.Kind) })
 }
 
+// LatestOrder returns the last of Orders, or nil.
+func (v *Vault) LatestOrder(kinds ...trail.OrderKind) *Run {
+	if orders := v.Orders(kinds...); len(orders) > 0 {
+		return orders[len(orders)-1]
+	}
+	return nil
+}
+
 // Disown stops an order from being applied.
 func (v *Vault) Disown(order *Run) {
 	v.setOrders(slices.DeleteFunc(v.Orders(), func(r *Run) bool { return r == order }))
