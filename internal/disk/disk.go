@@ -91,8 +91,10 @@ func (d *Dir) List(name string) ([]fs.DirEntry, error) {
 	info, err := d.root.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return fs.ReadDir(d.root.FS(), name)
+	return os.ReadDir(d.Path(name)) // through the root, each entry would cost a system call
 }
 
 // Read opens a regular file, and returns its size too. A pipe put in a file's

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"trailctl/internal/disk"
@@ -73,15 +75,22 @@ func (f *folderStore) Pruned() (through int) {
 func (f *folderStore) list(parent string) (shelves []shelf, err error) {
 	entries, err := f.dir.List(parent)
 	for _, entry := range entries {
-		var r Range
-		if n, _ := fmt.Sscanf(entry.Name(), "%9d-%9d", &r.First, &r.Last); n == 1 {
-			r.Last = r.First
-		}
+		first, last, _ := strings.Cut(entry.Name(), "-")
+		r := Range{runNumber(first), runNumber(cmp.Or(last, first))}
 		if s := shelfAt(parent, r); entry.IsDir() && 0 < r.First && r.First <= r.Last && r.Last-r.First < maxShared && path.Base(s.path) == entry.Name() {
 			shelves = append(shelves, s)
 		}
 	}
 	return shelves, err
+}
+
+// runNumber returns 0 for text that is none.
+func runNumber(text string) int {
+	const mostDigits = 9
+	if number, err := strconv.Atoi(text); err == nil && len(text) <= mostDigits {
+		return number
+	}
+	return 0
 }
 
 // Present lists the journal first. A run that leaves it is in runs/ by then, so none is missed.
@@ -221,8 +230,7 @@ func (f *folderStore) rowsFile(s shelf, segment *Segment) (string, error) {
 	entries, err := f.dir.List(folder)
 	found := sharedRowsFile(segment.Run.Number)
 	for _, entry := range entries {
-		var first int
-		if _, err := fmt.Sscanf(entry.Name(), "%9d.parquet", &first); err == nil && first <= segment.Run.Number && entry.Name() == sharedRowsFile(first) {
+		if first := runNumber(strings.TrimSuffix(entry.Name(), ".parquet")); first <= segment.Run.Number && entry.Name() == sharedRowsFile(first) {
 			found = entry.Name()
 		}
 	}
