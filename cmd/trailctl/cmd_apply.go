@@ -109,7 +109,13 @@ func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
 	case draft.Destroys && !draft.Confirmed:
 		return errUnconfirmed
 	}
-	return applyDraft(c, opts, draft)
+	signed, err := signToSpool(c, draft)
+	if err != nil {
+		return err
+	}
+	defer signed.Discard()
+	v.Close() // the order may replace files that it has open
+	return applyFile(c, opts, signed.File)
 }
 
 var errUnconfirmed = errors.New("nothing was changed; this cannot be undone, so add --yes to go ahead")
@@ -128,17 +134,17 @@ func writeOrder(c *cli.Context, draft *order.Draft, vaultPath string) error {
 	return err
 }
 
-func applyDraft(c *cli.Context, opts pipeline.Options, draft *order.Draft) error {
+func signToSpool(c *cli.Context, draft *order.Draft) (*spool.File, error) {
 	file, err := spool.NewFile("")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer file.Discard()
 	buffer := bufio.NewWriterSize(file, 256<<10)
 	if err := cmp.Or(draft.Sign(c.Context, buffer), buffer.Flush()); err != nil {
-		return err
+		file.Discard()
+		return nil, err
 	}
-	return applyFile(c, opts, file.File)
+	return file, nil
 }
 
 func applyFile(c *cli.Context, opts pipeline.Options, file *os.File) error {

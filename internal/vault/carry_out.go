@@ -100,7 +100,6 @@ func (v *Folder) carryOut(ctx context.Context, order *Run, pending string) error
 	if err != nil {
 		return err
 	}
-	v.folder.files.close()
 	// What was never finished is no evidence, and may hold the same entries.
 	if err := cmp.Or(v.dir.Remove(asideDir), v.dir.Remove(copyingDir), v.dir.Sync(".")); err != nil {
 		return err
@@ -164,12 +163,13 @@ func (v *Folder) rewriteRows(e *edit) error {
 		}
 	}
 	v.folder.files.close() // a file that an earlier order replaced may be open still
-	file, err := v.folder.files.open(v.dir, e.rows)
-	if err != nil {
-		return err
-	}
-	defer file.release()
 	return v.replace(e.rows, func(to io.Writer) (err error) {
+		file, err := v.folder.files.open(v.dir, e.rows)
+		if err != nil {
+			return err
+		}
+		defer v.folder.files.close() // Windows may not replace a file that is open
+		defer file.release()
 		defer recoverAs(&err)
 		w := newRowsWriter(to, format, kind)
 		places, err := findColumns(file.Schema(), w.columns)

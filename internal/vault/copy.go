@@ -236,7 +236,8 @@ func (v *Folder) Fold(ctx context.Context) error {
 func (v *Folder) foldGroup(runs []*Run) error {
 	if len(runs) > 1 {
 		// A damaged run is moved as it is, since it is evidence.
-		if err := v.Take(runs); err == nil {
+		err := v.Take(runs)
+		if v.folder.files.close(); err == nil {
 			for _, run := range runs {
 				err = cmp.Or(err, v.dir.Remove(shelfAt(journalDir, Range{run.Number, run.Number}).path))
 			}

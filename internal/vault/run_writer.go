@@ -267,5 +267,6 @@ func (w *RunWriter) Close() {
 			l.segment.abandon()
 		}
 	}
+	w.vault.folder.files.close()       // or a follow would hold on to files that are since folded or erased
 	_ = w.vault.dir.Remove(stagingDir) // the next run sets aside whatever is left
 }
