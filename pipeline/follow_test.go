@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -231,6 +232,9 @@ func TestFollowReportsALogThatIsCutOrRewritten(t *testing.T) {
 }
 
 func TestFollowReadsAFileThatLeavesItsSight(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux is a file held open between polls")
+	}
 	f := newFollowed(t)
 	f.append(f.log, calls(0, 2))
 	f.tick()

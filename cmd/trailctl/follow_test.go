@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -34,6 +33,7 @@ func (l *lab) follow(args ...string) *following {
 	l.check(err)
 	defer messages.Close()
 	f.cmd.Stderr = messages
+	makeStoppable(f.cmd)
 	l.check(f.cmd.Start())
 	l.Cleanup(f.kill)
 	f.await("it listens", func() bool {
@@ -51,7 +51,7 @@ func (f *following) kill() {
 
 func (f *following) stop(code int) {
 	f.Helper()
-	f.check(f.cmd.Process.Signal(syscall.SIGTERM))
+	f.check(askToStop(f.cmd))
 	if _ = f.cmd.Wait(); f.cmd.ProcessState.ExitCode() != code {
 		f.Fatalf("exit %d, want %d\n%s", f.cmd.ProcessState.ExitCode(), code, f.read("follow.messages"))
 	}

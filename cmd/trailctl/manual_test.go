@@ -25,7 +25,7 @@ func pages(t *testing.T) map[string]string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		pages[path] = string(text)
+		pages[filepath.ToSlash(path)] = string(text)
 	}
 	if len(pages) < 10 {
 		t.Fatalf("found only %d pages", len(pages))

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"trailctl/internal/disk"
 )
 
 // A logFile appends whole lines to a path that other recorders may share, and
@@ -23,7 +25,7 @@ func (f *logFile) open() error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := disk.OpenLog(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -69,7 +71,7 @@ func (f *logFile) endsMidLine(size int64) bool {
 	if size == 0 {
 		return false
 	}
-	reader, err := os.Open(f.path)
+	reader, err := disk.OpenLog(f.path, os.O_RDONLY, 0)
 	if err != nil {
 		return f.torn
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"trailctl/ingest"
+	"trailctl/internal/disk"
 	"trailctl/internal/event"
 )
 
@@ -17,7 +18,7 @@ import (
 var ErrMoved = errors.New("it changed while it was being read")
 
 func (f *file) open() (*os.File, error) {
-	handle, err := os.Open(f.path)
+	handle, err := disk.OpenLog(f.path, os.O_RDONLY, 0)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, ErrMoved
 	} else if err != nil {

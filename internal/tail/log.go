@@ -150,6 +150,9 @@ func (r *Read) Growing() bool { return r.growing }
 // Finish takes the account of what was read, and returns it with the log's new position.
 func (r *Read) Finish(account trail.Source, next ingest.Resume) (trail.Source, error) {
 	l := r.log
+	if !holdsFiles {
+		defer l.release()
+	}
 	if r.content.Close(); r.content.Plain && (!r.seen.edgesHold(l.handle) || !l.seen.edgesHold(l.handle)) {
 		return account, ErrMoved
 	}

@@ -165,7 +165,8 @@ func TestLinksLeadNowhere(t *testing.T) {
 		v := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1))
 		outside := filepath.Join(t.TempDir(), "outside")
 		must(0, os.Rename(v.dir.Path(name), outside))
-		if os.Symlink(outside, v.dir.Path(name)) != nil {
+		_ = os.Symlink(outside, v.dir.Path(name)) // Wine reports success, and makes none
+		if _, err := os.Readlink(v.dir.Path(name)); err != nil {
 			t.Skip("this system has no symbolic links")
 		}
 		if _, err := readBlock(v); !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNoVault) {
