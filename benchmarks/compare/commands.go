@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json/v2"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -31,11 +32,50 @@ func (b *bench) formats() {
 	for _, log := range logs {
 		measurements = append(measurements, func() cost { return b.fresh(oneCore, "vault", log) })
 	}
+	splunk := serveExport(b.path(logs[1]))
+	defer splunk.Close()
+	noisy := b.log(workload.Options{Calls: calls, Form: workload.Noisy})
+	names = append(names, "A pull from Splunk on loopback", "Nine other events with each call")
+	measurements = append(measurements,
+		func() cost { return b.fresh(oneCore, "vault", "--search=index=mcp", "--splunk", splunk.URL) },
+		func() cost { return b.fresh(oneCore, "vault", noisy) })
 	m := inTurn(b.rounds, measurements...)
 	for i := 1; i < len(m); i++ {
-		row(names[i], m[i].perCall(calls), names[0]+": "+m[0].perCall(calls), m[i].seconds/m[0].seconds, "≤ 1.5")
+		target := "≤ 1.5"
+		if i == len(m)-1 { // it has ten times the events
+			target = ""
+		}
+		row(names[i], m[i].perCall(calls), names[0]+": "+m[0].perCall(calls), m[i].seconds/m[0].seconds, target)
 	}
-	b.remove(logs...)
+	b.remove(append(logs, noisy)...)
+}
+
+// serveExport answers every search with the rows of a file, and then marks their end as Splunk does.
+func serveExport(path string) *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			rows := must(os.Open(path))
+			defer rows.Close()
+			must(io.Copy(w, io.MultiReader(rows, strings.NewReader(`{"preview":false,"lastrow":true}`+"\n"))))
+		}
+	}))
+}
+
+// A step is one command of several that follow each other. The first is a backfill.
+type step struct {
+	work, target string
+	measure      func() cost
+}
+
+func (b *bench) timeSteps(steps []step) {
+	var measurements []func() cost
+	for _, s := range steps {
+		measurements = append(measurements, s.measure)
+	}
+	m := inTurn(b.rounds, measurements...)
+	for i, s := range steps {
+		row(s.work, m[i].String(), "the backfill's time", m[i].seconds/m[0].seconds, s.target)
+	}
 }
 
 func (b *bench) checks() {
@@ -47,10 +87,7 @@ func (b *bench) checks() {
 	find := func(code int, args ...string) cost {
 		return b.trailctl(twoCores, code, append(args, "--vault", "vault", "--registry", "vault.registry", "--force", "--out", "found.jsonl")...)
 	}
-	checks := []struct {
-		work, target string
-		measure      func() cost
-	}{
+	checks := []step{
 		{"Backfill", "≤ 400 MiB", func() cost { return b.fresh(twoCores, "vault", log) }},
 		{"`reconcile`, a clean log", "≤ 1, 400 MiB", func() cost { return b.reconcile(twoCores, 0, "vault", log) }},
 		{"`reconcile`, every call changed, to JSON Lines", "≤ 2.5, 400 MiB", func() cost { return b.reconcile(twoCores, 1, "vault", altered, "--format", "jsonl") }},
@@ -62,20 +99,9 @@ func (b *bench) checks() {
 		{"`verify`", "≤ 2.5", func() cost {
 			return b.trailctl(twoCores, 0, "verify", "--registry", "vault.registry", "receipts.jsonl")
 		}},
-		{"Backfill with a replica in a folder", "", func() cost {
-			b.remove("replica")
-			return b.fresh(twoCores, "copied", log, "--replica", "replica")
-		}},
 		{"Backfill of the same log again", "", func() cost { return b.trailctl(twoCores, 0, "backfill", "--vault", "vault", log) }},
 	}
-	var measurements []func() cost
-	for _, c := range checks {
-		measurements = append(measurements, c.measure)
-	}
-	m := inTurn(b.rounds, measurements...)
-	for i, c := range checks {
-		row(c.work, m[i].String(), "the backfill's time", m[i].seconds/m[0].seconds, c.target)
-	}
+	b.timeSteps(checks)
 	b.remove("receipts.jsonl", "found.jsonl", altered)
 }
 

@@ -38,6 +38,7 @@ var parts = []struct {
 	{"backfill", (*bench).backfill},
 	{"formats", (*bench).formats},
 	{"checks", (*bench).checks},
+	{"upkeep", (*bench).upkeep},
 	{"register", (*bench).register},
 	{"small", (*bench).small},
 	{"large", (*bench).scale},
@@ -54,7 +55,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each side is timed; the median counts")
 	flag.Uint64Var(&b.seed, "seed", 7919, "the workload's seed")
 	mix := flag.String("mix", string(workload.Research), fmt.Sprint("one of ", workload.Mixes))
-	only := flag.String("only", "", "some of poseidon,backfill,formats,checks,register,small,large,follow,runs")
+	only := flag.String("only", "", "some of poseidon,backfill,formats,checks,upkeep,register,small,large,follow,runs")
 	plot := flag.String("plot", "", "write the speed-ups to this SVG `file`")
 	hashOnly := flag.Bool("hash", false, "time the hash in this process, and print JSON")
 	flag.Parse()

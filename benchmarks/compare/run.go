@@ -44,7 +44,7 @@ func (b *bench) time(j job) cost {
 	// GNU time is small, and a child's peak memory starts from its parent's.
 	cmd := exec.Command("taskset", slices.Concat([]string{"-c", j.cores, "time", "-q", "-f", "%M", "-o", b.path("peak")}, j.args)...)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stderr, cmd.Env = b.dir, &stderr, append(os.Environ(), "LEMMA_API_KEY="+apiKey)
+	cmd.Dir, cmd.Stderr, cmd.Env = b.dir, &stderr, append(os.Environ(), "LEMMA_API_KEY="+apiKey, "SPLUNK_TOKEN="+apiKey)
 	if j.stdin != "" {
 		file := must(os.Open(b.path(j.stdin)))
 		defer file.Close()

@@ -22,6 +22,9 @@ func (w *logWriter) entry(c *call) []byte {
 	switch w.form {
 	case JSONL:
 		w.rows = append(appendPlain(w.rows, c), '\n')
+	case Noisy:
+		w.rows = append(appendPlain(w.rows, c), '\n')
+		w.addOthers(c)
 	case SplunkJSON:
 		w.event = appendPlain(w.event[:0], c)
 		w.addJSONRow(c.time, "mcp-gateway", c.server, "mcp:audit")
@@ -40,6 +43,17 @@ func (w *logWriter) entry(c *call) []byte {
 		w.ship(c)
 	}
 	return w.rows
+}
+
+// addOthers writes nine events that are no calls.
+func (w *logWriter) addOthers(c *call) {
+	at := string(appendTime(nil, c.time)) + "Z"
+	for i := range 3 {
+		id := strconv.Itoa(3*c.number + i)
+		w.rows = add(w.rows, `{"timestamp":"`, at, `","jsonrpc":"2.0","id":`, id, `,"method":"ping"}`, "\n",
+			`{"timestamp":"`, at, `","jsonrpc":"2.0","id":`, id, `,"result":{}}`, "\n",
+			at, " INFO pool ", c.server, ": connection ", id, " is healthy\n")
+	}
 }
 
 // ship writes the event as a transport would.

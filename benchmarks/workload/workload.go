@@ -27,6 +27,9 @@ const (
 	SplunkCSV  Form = "splunk-csv"  // plain events in Splunk's CSV export
 	JSONRPC    Form = "jsonrpc"     // a request and a response for each call, in Splunk's JSON export
 
+	// Noisy is plain events, each with nine other events: pings, their answers, and lines of text.
+	Noisy Form = "noisy"
+
 	// Plain events in a transport. The first two split long lines.
 	Docker   Form = "docker"
 	CRI      Form = "cri"
@@ -39,7 +42,7 @@ const (
 var Transports = []Form{Docker, CRI, Syslog, Journald, Filebeat}
 
 // Forms lists the forms.
-var Forms = append([]Form{JSONL, SplunkJSON, SplunkCSV, JSONRPC}, Transports...)
+var Forms = append([]Form{JSONL, SplunkJSON, SplunkCSV, JSONRPC, Noisy}, Transports...)
 
 // A Mix names a population of servers, tools, actors and text.
 type Mix string
@@ -92,7 +95,7 @@ func Write(w io.Writer, o Options) error {
 	}
 	log := logWriter{form: o.Form}
 	for i := range o.Calls {
-		if o.Form != JSONL && !slices.Contains(Transports, o.Form) {
+		if o.Form == SplunkJSON || o.Form == SplunkCSV || o.Form == JSONRPC {
 			i = o.Calls - 1 - i
 		}
 		if _, err := out.Write(log.entry(calls.call(o.First + i))); err != nil {
