@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -35,14 +34,11 @@ type collector struct {
 	batch  Batch
 
 	source Source
-	notes  container.Notes
-	times  timeTally
+	observations
 	sample sample
 	lines  seriesTally
 	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
 	recognised bool
-	foreign    bool
-	product    bool
 }
 
 func newCollector(in Input, emit func(Batch) error, m *mapper) *collector {
@@ -83,15 +79,8 @@ func (c *collector) addJoined(next *chunk) error {
 			c.place(it.First())
 		}
 	}
-	c.foreign, c.product = c.foreign || next.foreign, c.product || next.product
-	c.notes.Add(next.notes)
-	c.times.add(next.times)
+	c.merge(&next.observations)
 	c.lines.add(next.lines)
-	for _, name := range next.shapes {
-		if !slices.Contains(c.source.Shapes, name) {
-			c.source.Shapes = append(c.source.Shapes, name)
-		}
-	}
 	if c.in.Progress != nil && next.read > 0 {
 		c.in.Progress(next.read)
 	}
@@ -196,7 +185,7 @@ func (c *collector) finish(stored Source, split container.Summary, growing bool)
 
 	s := c.source
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
-	s.Recorded = c.lines.finish()
+	s.Shapes, s.Recorded = c.shapes, c.lines.finish()
 	s.Next = c.next(split, stored.Bytes)
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)

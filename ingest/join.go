@@ -119,10 +119,8 @@ func (j *joiner) open(c *chunk, key uint64) {
 	}
 	c.size += len(text)
 	for _, done := range opened {
-		c.notes.Add(done.notes)
-		c.times.add(done.times)
+		c.merge(&done.observations)
 		c.lines = append(c.lines, done.lines...)
-		c.shapes, c.foreign = append(c.shapes, done.shapes...), c.foreign || done.foreign
 		for i := range done.items {
 			j.add(c, &done.items[i])
 		}

@@ -32,12 +32,32 @@ type chunk struct {
 	saved bool   // it comes from Parquet, where events are paired and placed already
 	file  string // that it first came from, in Parquet made from several
 
+	observations
+	lines []Series // the recorders' lines, a range for each stretch
+}
+
+// Observations are what a stretch of the input shows about the input as a whole.
+type observations struct {
 	notes   container.Notes
-	shapes  []string
-	foreign bool // some other event is no request or response
-	product bool // some other event is a known product's
 	times   timeTally
-	lines   []Series // the recorders' lines, a range for each stretch
+	shapes  []string // those that gave calls
+	foreign bool     // some other event is no request or response
+	product bool     // some other event is a known product's
+}
+
+func (o *observations) merge(later *observations) {
+	o.notes.Add(later.notes)
+	o.times.add(later.times)
+	o.foreign, o.product = o.foreign || later.foreign, o.product || later.product
+	for _, name := range later.shapes {
+		o.addShape(name)
+	}
+}
+
+func (o *observations) addShape(name string) {
+	if !slices.Contains(o.shapes, name) {
+		o.shapes = append(o.shapes, name)
+	}
 }
 
 // An item is what one event is by itself, or one of the calls in it.
@@ -155,9 +175,7 @@ func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part
 		m.remark(e.Line, unreadable)
 		return
 	}
-	if !slices.Contains(m.out.shapes, found.Name) {
-		m.out.shapes = append(m.out.shapes, found.Name)
-	}
+	m.out.addShape(found.Name)
 	it.NewSinceFormat1 = m.wantsFormers && newSinceFormat1(e, found)
 	m.describe(&it.Entry, found)
 	m.await(it, found, role)

@@ -271,6 +271,13 @@ func TestAQuietLogOfAKnownProductIsIdle(t *testing.T) {
 		if got := read(t, log); got.Idle != idle || got.Calls != 0 || idle && strings.Contains(got.Unrecognised, "--map") {
 			t.Errorf("%s: idle is %v: %s", log, got.Idle, got.Unrecognised)
 		}
+		inCRI := ""
+		for line := range strings.Lines(log) {
+			inCRI += noon + " stdout F " + line
+		}
+		if got := read(t, inCRI); got.Idle != idle {
+			t.Errorf("%s: idle is %v: %s", inCRI, got.Idle, got.Unrecognised)
+		}
 	}
 }
 
