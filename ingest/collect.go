@@ -17,7 +17,7 @@ const (
 	blockEvents = 8192
 )
 
-// A collector takes chunks in order, places and pairs their events, keeps the accounts and emits batches.
+// A collector takes chunks in order, joins split lines, pairs requests with responses, and emits and counts batches.
 type collector struct {
 	in       Input
 	emit     func(Batch) error
@@ -36,8 +36,9 @@ type collector struct {
 	source Source
 	observations
 	sample sample
-	lines  seriesTally
-	// A torn line in a log of some other kind is committed, but is no sign that the log was understood.
+	series seriesTally
+	// recognised says that some event was understood as part of a call. An unreadable
+	// event with no tool does not count: any kind of log can have a torn line.
 	recognised bool
 }
 
@@ -64,10 +65,12 @@ func (c *collector) addJoined(next *chunk) error {
 			return err
 		}
 	}
-	c.chunks, c.size, c.batch.File = append(c.chunks, next), c.size+next.size, next.file
+	c.chunks = append(c.chunks, next)
+	c.size += next.size
+	c.batch.File = next.file
 	for i := range next.items {
 		it := &next.items[i]
-		if c.from.Done > 0 && it.First().Offset < c.from.Done {
+		if c.from.Done > 0 && it.First().Offset < c.from.Done { // an earlier Read of a followed log had it
 			continue
 		}
 		if held, err := c.previews.holds(it); err != nil {
@@ -75,21 +78,22 @@ func (c *collector) addJoined(next *chunk) error {
 		} else if held {
 			continue
 		}
-		if c.block = append(c.block, it); !next.saved {
-			c.place(it.First())
+		c.block = append(c.block, it)
+		if !next.fromParquet {
+			c.fillTime(it.First())
 		}
 	}
 	c.merge(&next.observations)
-	c.lines.add(next.lines)
+	c.series.add(next.series)
 	if c.in.Progress != nil && next.read > 0 {
 		c.in.Progress(next.read)
 	}
 	return nil
 }
 
-// place gives an event with no time that of the event before it. Those at the
+// fillTime gives an event with no time that of the event before it. Those at the
 // start of the input get that of the first event with a time.
-func (c *collector) place(ev *event.Event) {
+func (c *collector) fillTime(ev *event.Event) {
 	switch {
 	case !ev.Time.Valid && c.lastTime.Valid:
 		ev.Time, ev.TimeOrigin = c.lastTime, event.FromNeighbour
@@ -105,10 +109,7 @@ func (c *collector) place(ev *event.Event) {
 func (c *collector) pair() {
 	c.pairer.add(&c.batch, c.block)
 	for _, done := range c.chunks {
-		if done.items != nil {
-			clear(done.items)
-			itemLists.Put(&done.items)
-		}
+		done.recycle()
 	}
 	clear(c.chunks)
 	c.chunks, c.block = c.chunks[:0], c.block[:0]
@@ -146,7 +147,8 @@ func (c *collector) count(batch Batch) {
 		if other := &batch.Others[i]; other.Skipped {
 			s.Skipped++
 		} else {
-			s.Others, c.recognised = s.Others+1, c.recognised || other.Role == event.LoneResponse
+			s.Others++
+			c.recognised = c.recognised || other.Role == event.LoneResponse
 		}
 	}
 	c.sample.add(batch.Others)
@@ -167,10 +169,10 @@ func (c *collector) finish(stored Source, split container.Summary, growing bool)
 	}
 	c.block = append(c.block, c.previews.unrepeated()...)
 	c.pair()
-	for c.pairer.finish(); len(c.pairer.waiting) > 0; {
-		before := c.pairer.size
-		c.pairer.release()
-		if c.size += before - c.pairer.size; c.size > blockBytes {
+	c.pairer.finish()
+	for len(c.pairer.waiting) > 0 {
+		c.size += c.pairer.release()
+		if c.size > blockBytes {
 			if err := c.flush(); err != nil {
 				return Source{}, err
 			}
@@ -179,19 +181,24 @@ func (c *collector) finish(stored Source, split container.Summary, growing bool)
 	if err := c.flush(); err != nil {
 		return Source{}, err
 	}
+	return c.account(stored, split), nil
+}
+
+// account completes the Source, once every event is counted.
+func (c *collector) account(stored Source, split container.Summary) Source {
 	c.notes.Format = cmp.Or(split.Notes.Format, c.notes.Format, "empty")
 	c.notes.Add(split.Notes)
 	c.notes.Close()
 
 	s := c.source
 	s.Name, s.Bytes, s.SHA256, s.Read = c.in.Name, stored.Bytes, stored.SHA256, stored.Read
-	s.Shapes, s.Recorded = c.shapes, c.lines.finish()
+	s.Shapes, s.Recorded = c.shapes, c.series.finish()
 	s.Next = c.next(split, stored.Bytes)
 	s.Format, s.Previews = c.notes.Format+stored.Format, c.notes.Previews
 	s.Incomplete, s.Warnings = c.notes.Incomplete.Sentences(s.Name), c.notes.Warnings.Sentences(s.Name)
 	if !c.recognised && s.Others+s.Skipped > 0 {
-		s.Shapes, s.Idle = nil, !c.foreign || c.product
+		s.Shapes, s.Idle = nil, !c.sawNonMCP || c.sawProduct
 		s.Unrecognised = fmt.Sprintf("%s: no tool call among its %s (%s): %s", s.Name, english.Plural(int(s.Events), "event", ""), s.Format, c.sample.describe(c.notes.Columns, s.Idle))
 	}
-	return s, nil
+	return s
 }

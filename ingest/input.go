@@ -21,7 +21,8 @@ type Input struct {
 	// Alternatives are other options to place each event by. An event's first Readings are theirs, in order.
 	Alternatives []Options
 
-	// Formers asks for each event's Formers. Options that drop fields or add envelopes always give them.
+	// Formers asks for the hashes of the texts that each event was taken out of, in Event.Formers.
+	// Options that drop fields or add envelopes always give them.
 	Formers bool
 
 	// Content, if set, is given the input as it is read, decompressed and in UTF-8.
@@ -69,7 +70,7 @@ func Expand(names []string) ([]Input, error) {
 	return firstOfEach(inputs, func(in Input) string { return filepath.Clean(in.Name) }), nil
 }
 
-// expand follows links, but not back into a folder that it is already in.
+// expand follows links, but not back into one of the folders above, which it is already in.
 func expand(name string, above []fs.FileInfo) (inputs []Input, err error) {
 	info, err := os.Stat(name)
 	switch {

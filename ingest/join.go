@@ -18,17 +18,20 @@ var errTooManyPieces = fmt.Errorf("the pieces of its split lines pass the limit 
 // A joiner puts together the lines that a transport split. Pieces can lie in any
 // chunks, so it works on the items in order, and opens each joined line itself.
 type joiner struct {
-	mapper  *mapper
-	waiting map[uint64][]item // by key, in the order of the input
-	size    int
-	left    []container.Mark // the first pieces of the lines that are left for next time
-	used    *byte            // the text of the latest whole object that turned out to be a last piece
+	mapper     *mapper
+	waiting    map[uint64][]item // by key, in the order of the input
+	size       int
+	unfinished []container.Mark // the first pieces of the lines that are left for next time
+
+	// used points to the text of the latest whole object that turned out to be a last piece.
+	// That text can have given several items, and all but the first are dropped.
+	used *byte
 
 	// If the rows come newest first, a line's last piece comes first too. The trend of
-	// their times says whether they do. Until it does, Splunk's are taken to.
+	// their times decides. While there is none, Splunk's rows count as newest first.
 	newestFirst bool
-	trend       int
-	last        event.Time
+	trend       int // steps forward in time, less steps back
+	lastTime    event.Time
 }
 
 // join replaces a chunk's fragments with the items of the lines that they complete.
@@ -37,7 +40,7 @@ func (j *joiner) join(c *chunk) {
 	for i := range c.items {
 		if it := &c.items[i]; it.split.Key != 0 || it.fragment != nil {
 			needed = needed || it.fragment != nil
-			j.follow(it.First().Context.Find(event.Innermost))
+			j.noteTime(it.First().Context.Find(event.Innermost))
 		}
 	}
 	if j.trend != 0 || len(j.waiting) == 0 {
@@ -53,25 +56,26 @@ func (j *joiner) join(c *chunk) {
 	}
 }
 
-func (j *joiner) follow(layer *event.Layer) {
+func (j *joiner) noteTime(layer *event.Layer) {
 	if layer == nil || !layer.Time.Valid {
 		return
 	}
-	if j.last.Valid {
-		j.trend += cmp.Compare(layer.Time.Millis, j.last.Millis)
+	if j.lastTime.Valid {
+		j.trend += cmp.Compare(layer.Time.Millis, j.lastTime.Millis)
 	}
-	j.last = layer.Time
+	j.lastTime = layer.Time
 }
 
+// add passes an item on to c, or keeps it as a piece until its line is complete.
 func (j *joiner) add(c *chunk, it *item) {
 	if key := it.split.Key; key != 0 {
 		switch {
 		case &it.split.Text[0] == j.used:
 			return
 		case j.waiting[key] == nil:
-		case j.newestFirst:
+		case j.newestFirst: // it is a line of its own, so the waiting line has all its pieces
 			j.open(c, key)
-		default:
+		default: // it only looked whole, and is the last piece of the waiting line
 			j.used, it.fragment = &it.split.Text[0], &container.Fragment{Split: it.split}
 		}
 	}
@@ -87,7 +91,9 @@ func (j *joiner) add(c *chunk, it *item) {
 		f.Text = slices.Clone(f.Text) // or it would keep the input around it in memory
 	}
 	it.split, it.Request.Raw, it.Response.Raw = container.Split{}, nil, nil
-	if j.waiting[f.Key], j.size = append(j.waiting[f.Key], *it), j.size+itemSize+len(f.Text); j.size > MaxJoinBytes && c.err == nil {
+	j.waiting[f.Key] = append(j.waiting[f.Key], *it)
+	j.size += itemSize + len(f.Text)
+	if j.size > MaxJoinBytes && c.err == nil {
 		c.err, c.line = errTooManyPieces, it.Line()
 	}
 	if !j.newestFirst && !f.More {
@@ -98,9 +104,10 @@ func (j *joiner) add(c *chunk, it *item) {
 // open adds the items of the line whose pieces wait under a key.
 func (j *joiner) open(c *chunk, key uint64) {
 	pieces := j.waiting[key]
-	if delete(j.waiting, key); pieces == nil {
+	if pieces == nil {
 		return
 	}
+	delete(j.waiting, key)
 	m := j.mapper
 	m.offset, m.formers = pieces[len(pieces)-1].First().Offset, nil
 	if j.newestFirst {
@@ -108,24 +115,29 @@ func (j *joiner) open(c *chunk, key uint64) {
 	}
 	var text []byte
 	for i := range pieces {
-		text, j.size = append(text, pieces[i].fragment.Text...), j.size-itemSize-len(pieces[i].fragment.Text)
+		text = append(text, pieces[i].fragment.Text...)
+		j.size -= itemSize + len(pieces[i].fragment.Text)
 		m.formers = append(m.formers, pieces[i].First().Formers...)
 	}
 	var opened []*chunk
-	m.out, m.send = &chunk{}, func(done *chunk) error { opened = append(opened, done); return nil }
+	m.out = &chunk{}
+	m.send = func(done *chunk) error {
+		opened = append(opened, done)
+		return nil
+	}
 	m.opener.OpenJoined(pieces[0].fragment, text)
-	if m.flush(); m.opener.Err != nil && c.err == nil {
+	m.flush()
+	if m.opener.Err != nil && c.err == nil {
 		c.err, c.line = m.opener.Err, pieces[0].Line()
 	}
 	c.size += len(text)
 	for _, done := range opened {
 		c.merge(&done.observations)
-		c.lines = append(c.lines, done.lines...)
+		c.series = append(c.series, done.series...)
 		for i := range done.items {
 			j.add(c, &done.items[i])
 		}
-		clear(done.items)
-		itemLists.Put(&done.items)
+		done.recycle()
 	}
 }
 
@@ -140,7 +152,7 @@ func (j *joiner) finish(growing bool) *chunk {
 				j.open(c, f.Key)
 			default:
 				c.notes.Incomplete.Addf(pieces[0].Line(), "a split line has no last piece yet, and is left for next time")
-				j.left = append(j.left, container.Mark{Offset: pieces[0].First().Offset, Line: pieces[0].Line()})
+				j.unfinished = append(j.unfinished, container.Mark{Offset: pieces[0].First().Offset, Line: pieces[0].Line()})
 				delete(j.waiting, f.Key)
 			}
 		}

@@ -23,6 +23,7 @@ type labeller struct {
 
 func newLabeller(r *rules, names names) labeller { return labeller{r, r.shapes.NewMatcher(), names} }
 
+// match returns the shapes that fit an event, and why it is unreadable if it is.
 func (l *labeller) match(e *container.Entry) (matches []shape.Match, unreadable error) {
 	if e.JSON.Exists() && e.Err != nil {
 		if matches, ok := l.matcher.Python(e.Raw); ok && len(matches) <= MaxCallsPerEvent {
@@ -41,7 +42,7 @@ func (l *labeller) match(e *container.Entry) (matches []shape.Match, unreadable 
 	return matches, unreadable
 }
 
-// identify fills in what any event can say. The error is set if it has a time and none could be read.
+// identify fills in the time, id, stream, server and actor. The error is set if it has a time and none could be read.
 func (l *labeller) identify(c *event.Entry, e *container.Entry, found shape.Match) error {
 	ev, r := &c.Request, &c.Record
 	failure := l.place(ev, e, found)
@@ -60,7 +61,7 @@ func (l *labeller) identify(c *event.Entry, e *container.Entry, found shape.Matc
 
 // place gives an event its own time, else its container's. A time that a caller could have set comes last.
 func (l *labeller) place(ev *event.Event, e *container.Entry, found shape.Match) (failure error) {
-	own, callers := found.Stated(shape.Time)
+	own, byCaller := found.Stated(shape.Time)
 	read := func(text []byte) (t event.Time) {
 		if text == nil {
 			return t
@@ -72,7 +73,7 @@ func (l *labeller) place(ev *event.Event, e *container.Entry, found shape.Match)
 		}
 		return event.At(millis)
 	}
-	if ev.Time = read(own); ev.Time.Valid && !callers {
+	if ev.Time = read(own); ev.Time.Valid && !byCaller {
 		return nil
 	}
 	if borrowed := read(l.borrow(ev, e, found, shape.Time)); borrowed.Valid {
@@ -96,14 +97,14 @@ func (l *labeller) contextTime(text []byte) (t, clock event.Time) {
 	if err == nil {
 		t = event.At(millis)
 	}
-	zoned := t
+	withoutZone := t
 	if l.zone != nil {
 		if millis, err := instant.Parse(text, l.zone); err == nil {
 			t = event.At(millis)
 		}
 	}
-	if errors.Is(err, instant.ErrNeedsZone) || t != zoned {
-		millis, _ = instant.Clock(text) // it was read as far as the zone
+	if errors.Is(err, instant.ErrNeedsZone) || t != withoutZone {
+		millis, _ = instant.Clock(text) // only its zone can have been a problem
 		clock = event.At(millis)
 	}
 	return t, clock
@@ -112,10 +113,10 @@ func (l *labeller) contextTime(text []byte) (t, clock event.Time) {
 // name returns the server or the actor: the event's own, else the options', else
 // the container's. The container's comes before one that a caller could have set.
 func (l *labeller) name(ev *event.Event, e *container.Entry, found shape.Match, f shape.Field) (string, event.Origin) {
-	own, callers := found.Stated(f)
+	own, byCaller := found.Stated(f)
 	constant := cmp.Or(found.Constant[f], l.constants[f])
 	switch {
-	case own != nil && !callers:
+	case own != nil && !byCaller:
 		return l.names.of(own), event.FromEvent
 	case own == nil && constant != "":
 		return clip(constant), event.FromOptions
@@ -126,8 +127,8 @@ func (l *labeller) name(ev *event.Event, e *container.Entry, found shape.Match, 
 	return l.names.of(own), event.FromEvent
 }
 
-// borrow returns the container's value for a field. Whatever labels an event must
-// be evidence too, so a field that the context lacks is added to it.
+// borrow returns the container's value for a field. A field that the context
+// lacks is added to it, so that a later edit of that field shows as a change.
 func (l *labeller) borrow(ev *event.Event, e *container.Entry, found shape.Match, f shape.Field) []byte {
 	for _, name := range found.Borrow[f] {
 		text := e.Around.Get(name)
@@ -192,7 +193,7 @@ func (t *timeTally) add(later timeTally) {
 	t.good, t.zoneless, t.bad = t.good+later.good, t.zoneless+later.zoneless, t.bad+later.bad
 }
 
-// names makes one string of a name that recurs.
+// names interns the strings that recur, such as servers and tools.
 type names map[string]string
 
 func (n names) of(text []byte) string {

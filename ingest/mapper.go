@@ -7,7 +7,6 @@ import (
 	"hash/fnv"
 	"hash/maphash"
 	"regexp"
-	"slices"
 	"strconv"
 	"sync"
 
@@ -21,76 +20,25 @@ var errTooManyCalls = fmt.Errorf("it holds more than the limit of %d calls", Max
 
 const maxChunkEvents = 4096
 
-// A chunk is what a stretch of the input gave.
-type chunk struct {
-	items []item
-	size  int   // of the text that its events point into
-	read  int64 // how much of the stored input had been read
-	err   error // a limit that was passed at line
-	line  int64
-
-	saved bool   // it comes from Parquet, where events are paired and placed already
-	file  string // that it first came from, in Parquet made from several
-
-	observations
-	lines []Series // the recorders' lines, a range for each stretch
-}
-
-// Observations are what a stretch of the input shows about the input as a whole.
-type observations struct {
-	notes   container.Notes
-	times   timeTally
-	shapes  []string // those that gave calls
-	foreign bool     // some other event is no request or response
-	product bool     // some other event is a known product's
-}
-
-func (o *observations) merge(later *observations) {
-	o.notes.Add(later.notes)
-	o.times.add(later.times)
-	o.foreign, o.product = o.foreign || later.foreign, o.product || later.product
-	for _, name := range later.shapes {
-		o.addShape(name)
-	}
-}
-
-func (o *observations) addShape(name string) {
-	if !slices.Contains(o.shapes, name) {
-		o.shapes = append(o.shapes, name)
-	}
-}
-
-// An item is what one event is by itself, or one of the calls in it.
-type item struct {
-	event.Entry
-	preview  bool
-	split    container.Split
-	fragment *container.Fragment
-	half
-}
-
-var itemLists = sync.Pool{New: func() any { return new([]item) }}
-
 // A mapper turns events into items. It serves one goroutine.
 type mapper struct {
 	labeller
 	alternatives []labeller
-	seed         maphash.Seed
 	opener       container.Opener
 	hasher       event.Hasher
 	statements   []container.Statement
-	layers       []event.Layer // room for contexts, which share allocations
+	layers       []event.Layer // backs many events' contexts, to save allocations
 
 	out    *chunk
 	send   func(*chunk) error
-	offset int64 // of the piece in hand
+	offset int64 // of the current piece
 
-	formers []event.Former // of the pieces of the joined line in hand
+	formers []event.Former // of the current line's pieces, if it was joined
 }
 
-func newMapper(r *rules, seed maphash.Seed) *mapper {
+func newMapper(r *rules) *mapper {
 	names := names{}
-	m := &mapper{labeller: newLabeller(r, names), seed: seed}
+	m := &mapper{labeller: newLabeller(r, names)}
 	for _, other := range r.alternatives {
 		m.alternatives = append(m.alternatives, newLabeller(other, names))
 	}
@@ -101,7 +49,8 @@ func newMapper(r *rules, seed maphash.Seed) *mapper {
 func (m *mapper) pieces(pieces []container.Piece) {
 	for _, p := range pieces {
 		m.offset = p.Offset
-		if m.opener.Open(p); m.opener.Err != nil {
+		m.opener.Open(p)
+		if m.opener.Err != nil {
 			m.out.err, m.out.line = m.opener.Err, p.Line
 			break
 		}
@@ -111,7 +60,8 @@ func (m *mapper) pieces(pieces []container.Piece) {
 // flush hands over the chunk so far.
 func (m *mapper) flush() {
 	out := m.out
-	out.notes, m.out, m.opener.Notes = m.opener.Notes, &chunk{read: out.read}, container.Notes{}
+	out.notes, m.opener.Notes = m.opener.Notes, container.Notes{}
+	m.out = &chunk{read: out.read}
 	m.opener.Err = cmp.Or(m.opener.Err, m.send(out))
 }
 
@@ -124,6 +74,7 @@ func (m *mapper) newItem() *item {
 	return &m.out.items[len(m.out.items)-1]
 }
 
+// visit adds the items of one event. It returns false to decline a tentative entry that holds no call.
 func (m *mapper) visit(e *container.Entry) bool {
 	if len(m.out.items) >= maxChunkEvents { // one piece can hold millions
 		m.flush()
@@ -141,7 +92,8 @@ func (m *mapper) visit(e *container.Entry) bool {
 	for part := range max(1, len(matches)) {
 		it := m.newItem()
 		it.Request, it.preview, it.split = ev, e.Preview, e.Split
-		if m.label(it, e, matches, part, unreadable); unreadable != nil {
+		m.label(it, e, matches, part, unreadable)
+		if unreadable != nil {
 			break
 		}
 	}
@@ -151,34 +103,34 @@ func (m *mapper) visit(e *container.Entry) bool {
 	return true
 }
 
-// label says what an item is, by one of its event's matches or by none.
+// label fills in an item from matches[part]. With no such match it is an other event, or an unreadable call.
 func (m *mapper) label(it *item, e *container.Entry, matches []shape.Match, part int, unreadable error) {
 	found, role := m.matcher.Unknown(), shape.Other
 	if part < len(matches) {
 		found, role = matches[part], matches[part].Role
 	}
-	m.number()
+	m.noteSeries()
 	ev, r := &it.Request, &it.Record
 	failure := m.identify(&it.Entry, e, found)
 	ev.Part, ev.Readings = int16(part), append(m.readings(e, part), ev.Readings...)
 	if unreadable == nil && !role.MayBeCall() {
 		it.Kind, it.Skipped, it.Method = event.Other, role == shape.Skip, m.names.of(found.Text(shape.Method))
-		m.out.foreign = m.out.foreign || role == shape.Skip || role == shape.Other
-		m.out.product = m.out.product || found.NamesProduct()
-		m.await(it, found, role)
+		m.out.sawNonMCP = m.out.sawNonMCP || role == shape.Skip || role == shape.Other
+		m.out.sawProduct = m.out.sawProduct || found.NamesProduct()
+		m.markHalf(it, found, role)
 		return
 	}
 	m.out.times.count(ev, failure, &m.opener.Notes)
 	r.Tool = cmp.Or(m.names.of(found.Text(shape.Tool)), clip(found.Constant[shape.Tool]), clip(m.constants[shape.Tool]))
 	if unreadable != nil {
 		r.Outcome = Unreadable
-		m.remark(e.Line, unreadable)
+		m.reportUnreadable(e.Line, unreadable)
 		return
 	}
 	m.out.addShape(found.Name)
 	it.NewSinceFormat1 = m.wantsFormers && newSinceFormat1(e, found)
 	m.describe(&it.Entry, found)
-	m.await(it, found, role)
+	m.markHalf(it, found, role)
 }
 
 // readings returns where each alternative set of options places an event.
@@ -213,20 +165,28 @@ func (m *mapper) describe(c *event.Entry, found shape.Match) {
 		// A gateway may log the response in the request's own event.
 		r.Outcome = Outcome(cmp.Or(found.Outcome(), string(Unknown)))
 	}
-	args := found.Value(shape.Args)
-	switch own, callers := found.Stated(shape.ArgsHash); {
-	case args.Exists() && (own == nil || callers || found.IsMapped(shape.Args) && !found.IsMapped(shape.ArgsHash)):
-		r.ArgsHash = m.hasher.Value(args, args.Raw()).String()
-	case looksLikeHash().Match(own):
-		r.ArgsHash = string(own)
-	case own != nil: // it may be the arguments themselves
-		r.ArgsHash = m.hasher.Text(own).String()
-	}
+	r.ArgsHash = m.argsHash(found)
 	if text := found.Text(shape.Dropped); text != nil {
 		n, _ := strconv.ParseUint(string(text), 10, 32) // out of range gives the largest
 		c.Dropped = uint32(n)
 		r.Tool, r.Actor, c.Origins.Actor = "", "", event.FromEvent
 	}
+}
+
+// argsHash returns the hash that the logger wrote, or else that of the arguments.
+// The arguments come first if only they are named by --map.
+func (m *mapper) argsHash(found shape.Match) string {
+	args := found.Value(shape.Args)
+	stated, byCaller := found.Stated(shape.ArgsHash)
+	switch {
+	case args.Exists() && (stated == nil || byCaller || found.IsMapped(shape.Args) && !found.IsMapped(shape.ArgsHash)):
+		return m.hasher.Value(args, args.Raw()).String()
+	case looksLikeHash().Match(stated):
+		return string(stated)
+	case stated != nil: // it may be the arguments themselves
+		return m.hasher.Text(stated).String()
+	}
+	return ""
 }
 
 // asResponse turns the entry of one event into a lone response.
@@ -241,7 +201,8 @@ var looksLikeHash = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?i:(?:0x|` + algorithm + `)?[0-9a-f]{32,128}|` + algorithm + `[a-z0-9+/_-]{22,86}={0,2})$`)
 })
 
-func (m *mapper) remark(line int64, unreadable error) {
+// reportUnreadable warns of an unreadable event. One that passed a limit makes the input incomplete.
+func (m *mapper) reportUnreadable(line int64, unreadable error) {
 	remarks := &m.opener.Notes.Warnings
 	if errors.Is(unreadable, jsontree.ErrTooDeep) || errors.Is(unreadable, jsontree.ErrTooMany) || errors.Is(unreadable, errTooManyCalls) {
 		remarks = &m.opener.Notes.Incomplete
@@ -249,11 +210,14 @@ func (m *mapper) remark(line int64, unreadable error) {
 	remarks.Addf(line, "an event is kept as unreadable, because %v", unreadable)
 }
 
-// await marks an item as half of an exchange, if it has an id to be found by.
-func (m *mapper) await(it *item, found shape.Match, role shape.Role) {
+// streamSeed is the same for every Read, so that the keys in a Resume hold for a followed log's next lines.
+var streamSeed = maphash.MakeSeed()
+
+// markHalf prepares a request or a response for pairing, if it has an id.
+func (m *mapper) markHalf(it *item, found shape.Match, role shape.Role) {
 	id := found.Value(shape.ID)
 	// A caller must not be able to say how its own call ended.
-	answered := role == shape.Request && it.Record.Outcome != Unknown && !found.IsCallers()
+	answered := role == shape.Request && it.Record.Outcome != Unknown && !found.IsJSONRPC()
 	if !id.Exists() || answered && !found.Unique || role == shape.Call || role == shape.Skip || role == shape.Other {
 		return
 	}
@@ -271,12 +235,12 @@ func (m *mapper) await(it *item, found shape.Match, role shape.Role) {
 		kind   jsontree.Kind // 1 is not "1"
 		id     uint64
 	}
-	it.half = half{pairs: true, role: role, unique: found.Unique, greeting: m.names.of(found.Text(shape.Greeting)), task: clip(found.Text(shape.Task))}
+	it.half = half{isHalf: true, role: role, unique: found.Unique, greeting: m.names.of(found.Text(shape.Greeting)), task: clip(found.Text(shape.Task))}
 	if role == shape.TaskResult { // it answers the request that asked for it
 		it.role = shape.AnyResponse
 	}
-	it.stream = maphash.Comparable(m.seed, it.Stream) ^ it.Session
-	it.key = maphash.Comparable(m.seed, exchange{it.stream, id.Kind(), maphash.Bytes(m.seed, found.Text(shape.ID))})
+	it.stream = maphash.Comparable(streamSeed, it.Stream) ^ it.Session
+	it.key = maphash.Comparable(streamSeed, exchange{it.stream, id.Kind(), maphash.Bytes(streamSeed, found.Text(shape.ID))})
 	if it.isRequest() && !answered {
 		it.Role = event.Unanswered
 	}

@@ -32,7 +32,8 @@ func (m *mapper) event(e *container.Entry) event.Event {
 	start := len(m.layers)
 	for _, s := range m.statements {
 		layer := event.Layer{Transport: s.Transport, Host: m.names.of(s.Host), Source: m.names.of(s.Source)}
-		if layer.Time, layer.Clock = m.contextTime(s.Time); layer != (event.Layer{Transport: s.Transport}) {
+		layer.Time, layer.Clock = m.contextTime(s.Time)
+		if empty := (event.Layer{Transport: s.Transport}); layer != empty {
 			m.layers = append(m.layers, layer)
 		}
 	}
@@ -42,6 +43,7 @@ func (m *mapper) event(e *container.Entry) event.Event {
 	return ev
 }
 
+// formersOf hashes each text that an event was taken out of.
 func (m *mapper) formersOf(e *container.Entry) []event.Former {
 	formers := slices.Clip(m.formers)
 	for _, w := range e.Wrappers {

@@ -84,14 +84,14 @@ func (o Options) Over(earlier Options) Options {
 func (o Options) Narrows(earlier Options) bool {
 	return slices.ContainsFunc(o.Drop, func(path string) bool { return !slices.Contains(earlier.Drop, path) }) ||
 		slices.ContainsFunc(o.Shapes, func(file string) bool {
-			return !slices.Contains(earlier.Shapes, file) && (shape.Demotes(file) || len(container.Names(file)) > 0)
+			return !slices.Contains(earlier.Shapes, file) && (shape.HasNonCallShape(file) || len(container.EnvelopeNames(file)) > 0)
 		})
 }
 
 // Envelopes names the envelopes that the shapes files add.
 func (o Options) Envelopes() (names []string) {
 	for _, file := range o.Shapes {
-		names = append(names, container.Names(file)...)
+		names = append(names, container.EnvelopeNames(file)...)
 	}
 	return names
 }
@@ -106,7 +106,7 @@ func (o Options) Skips() (names []string) {
 
 // Equal reports whether two sets of options make the same choices.
 func (o Options) Equal(other Options) bool {
-	o, other = Options{}.Over(o), Options{}.Over(other) // less the hosts
+	o, other = Options{}.Over(o), Options{}.Over(other) // drops repeats and hosts
 	return slices.Equal(o.Map, other.Map) && slices.Equal(o.Set, other.Set) && o.Timezone == other.Timezone &&
 		slices.Equal(o.Shapes, other.Shapes) && slices.Equal(o.Drop, other.Drop)
 }
@@ -115,7 +115,8 @@ func firstOfEach[T any, K comparable](all []T, key func(T) K) (kept []T) {
 	seen := map[K]bool{}
 	for _, item := range all {
 		if !seen[key(item)] {
-			seen[key(item)], kept = true, append(kept, item)
+			seen[key(item)] = true
+			kept = append(kept, item)
 		}
 	}
 	return kept
@@ -126,7 +127,7 @@ type rules struct {
 	shapes    *shape.Set
 	constants [shape.ID]string
 	zone      *time.Location
-	remapped  bool // they differ from those that a Parquet input was written with
+	remapped  bool // the options may differ from those that a Parquet input was written with
 
 	unwrapping   *container.Rules
 	host         []byte
@@ -142,12 +143,14 @@ func (o Options) compileFor(in Input) (*rules, error) {
 		return nil, err
 	}
 	r.wantsFormers = in.Formers || len(o.Drop)+len(o.Envelopes()) > 0
-	for i := 0; err == nil && i < len(in.Alternatives); i++ {
-		var other *rules
-		other, err = in.Alternatives[i].compile()
+	for _, alternative := range in.Alternatives {
+		other, err := alternative.compile()
+		if err != nil {
+			return nil, err
+		}
 		r.alternatives = append(r.alternatives, other)
 	}
-	return r, err
+	return r, nil
 }
 
 func (o Options) compile() (r *rules, err error) {
@@ -157,7 +160,7 @@ func (o Options) compile() (r *rules, err error) {
 			return nil, fmt.Errorf("--timezone: %w", err)
 		}
 	}
-	for _, choice := range slices.Backward(o.Set) {
+	for _, choice := range slices.Backward(o.Set) { // so that the first choice wins
 		if isHost(choice) {
 			r.host = []byte(choice.Value)
 			continue

@@ -8,29 +8,26 @@ import (
 	"trailctl/internal/event"
 )
 
-const (
-	// maxWaiting bounds the memory of the halves that wait for their other half.
-	// Past it the oldest become entries of their own, which changes no hash.
-	maxWaiting = 32 << 20
-	itemSize   = 640 // about what an item takes beside its event
-)
+// maxWaiting bounds the memory of the halves that wait for their other half.
+// Past it the oldest become entries of their own, which changes no hash.
+const maxWaiting = 32 << 20
 
 // A half is what the pairer knows of a request or a response.
 type half struct {
-	pairs    bool // the item is one
+	isHalf   bool // false for any other item, which passes straight through
 	role     shape.Role
-	stream   uint64 // stands for the server, the session and the log that it came from
-	key      uint64 // for the stream and the id
-	unique   bool   // no other call has its id
-	greeting string
-	task     string
+	stream   uint64 // a hash of the server, the session and the log that it came from
+	key      uint64 // a hash of the stream and the id
+	unique   bool   // the log gives no other call this id
+	greeting string // the name that the server gives itself in it
+	task     string // the id of the task that it names
 
-	seq     int64 // its place in the input
-	epoch   int64 // how many connections began before it in the input
-	earlier *item // the one before with the same key
-	gone    bool  // paired, or given up on
-	merged  bool  // it is emitted, or another item stands for it
-	weight  int   // while it waits
+	seq         int64 // its place in the input
+	connection  int64 // how many connections began before it in the input
+	earlier     *item // the one before with the same key
+	settled     bool  // it can no longer be paired
+	emitted     bool  // it was emitted, or another item will be in its place
+	waitingSize int   // the bytes that it counts for while it waits
 }
 
 func (h *half) isRequest() bool {
@@ -43,23 +40,24 @@ func (it *item) time() Time { return it.First().StatedTime() }
 // rows may come in any order, so it takes the input a block at a time, sorts the
 // halves of each id into the order in which they happened, and then matches them.
 type pairer struct {
-	latest  map[uint64]*item // by key
-	waiting []*item          // oldest first; some may be gone
-	size    int              // of waiting
-	servers map[uint64]string
+	latest  map[uint64]*item  // by key; the older ones are linked from it
+	waiting []*item           // oldest first; some may be settled
+	size    int               // of waiting
+	servers map[uint64]string // by stream
 	repeats repeats
 
-	seq, epoch int64
-	lastTime   Time
+	seq, connection int64
+	lastTime        Time
 	// Each is positive when the input runs oldest first.
 	timeTrend, roleTrend int64
 
-	// In shuffled rows a half's neighbour says nothing, so all wait until the input
-	// ends. If they do not fit, some are let go, and only near times are paired from then on.
+	// If the rows are shuffled, any later row can change a pairing, so all halves wait until the input ends.
+	// If they overflow maxWaiting, some are released, and from then on only halves within maxSkew are paired.
 	shuffled, overflowed bool
 
-	out                       *Batch
-	halves, group, tools, etc []*item
+	out *Batch
+
+	halves, group, calls, others []*item // reused buffers
 }
 
 func newPairer() *pairer { return &pairer{latest: map[uint64]*item{}, servers: map[uint64]string{}} }
@@ -69,10 +67,10 @@ func (p *pairer) add(out *Batch, block []*item) {
 	p.out, p.halves = out, p.halves[:0]
 	calls := 0
 	for _, it := range block {
-		if it.unique && it.pairs && p.repeats.has(it) {
+		if it.unique && it.isHalf && p.repeats.has(it) {
 			it.asRepeat()
 		}
-		if it.pairs {
+		if it.isHalf {
 			p.halves = append(p.halves, it)
 		}
 		if it.Kind == event.Call {
@@ -82,16 +80,17 @@ func (p *pairer) add(out *Batch, block []*item) {
 	p.shuffled = p.shuffled || isShuffled(p.halves)
 	for i, h := range p.halves {
 		if p.shuffled {
-			p.halves[i], h.gone, h.merged = h.detached(), true, true
+			p.halves[i] = h.detached() // the copy waits in its place
+			h.settled, h.emitted = true, true
 		}
-		p.enter(p.halves[i])
+		p.link(p.halves[i])
 	}
 	for _, h := range p.halves {
 		if p.latest[h.key] == h && !h.unique {
-			p.vote(h)
+			p.judgeOrder(h)
 		}
 	}
-	p.greet(p.halves)
+	p.nameServers(p.halves)
 	for _, h := range p.halves {
 		if p.shuffled {
 			p.wait(h)
@@ -101,7 +100,7 @@ func (p *pairer) add(out *Batch, block []*item) {
 	}
 	out.Calls = slices.Grow(out.Calls, calls)
 	for _, it := range block {
-		if !it.pairs || it.gone {
+		if !it.isHalf || it.settled {
 			p.emit(it)
 			continue
 		}
@@ -135,21 +134,23 @@ func isShuffled(halves []*item) bool {
 }
 
 func (p *pairer) wait(h *item) {
-	h.weight = itemSize + len(h.First().Raw)
-	p.waiting, p.size = append(p.waiting, h), p.size+h.weight
+	h.waitingSize = itemSize + len(h.First().Raw)
+	p.waiting = append(p.waiting, h)
+	p.size += h.waitingSize
 }
 
 func (p *pairer) emit(it *item) {
 	switch {
-	case it.merged:
+	case it.emitted:
 	case it.Kind == event.Call:
 		p.out.Calls = append(p.out.Calls, it.Entry)
 	default:
 		p.out.Others = append(p.out.Others, it.Entry)
 	}
-	it.merged = true
+	it.emitted = true
 }
 
+// makeRoom releases the oldest halves until the rest fit in maxWaiting.
 func (p *pairer) makeRoom() {
 	room := maxWaiting
 	if p.shuffled && p.size > room {
@@ -169,12 +170,14 @@ func (p *pairer) matchWaiting() {
 	}
 }
 
-func (p *pairer) enter(h *item) {
+// link numbers a half, links it to those with the same key, and notes which way time runs.
+func (p *pairer) link(h *item) {
 	if h.role == shape.Connect {
-		p.epoch++
+		p.connection++
 	}
 	p.seq++
-	h.seq, h.epoch, h.earlier, p.latest[h.key] = p.seq, p.epoch, p.latest[h.key], h
+	h.seq, h.connection = p.seq, p.connection
+	h.earlier, p.latest[h.key] = p.latest[h.key], h
 	if t := h.time(); t.Valid {
 		if p.lastTime.Valid {
 			p.timeTrend += int64(cmp.Compare(t.Millis, p.lastTime.Millis))
@@ -183,8 +186,8 @@ func (p *pairer) enter(h *item) {
 	}
 }
 
-// vote judges the row order from one id: oldest first, it starts with a request and ends with a response.
-func (p *pairer) vote(last *item) {
+// judgeOrder judges the row order from one id: oldest first, it starts with a request and ends with a response.
+func (p *pairer) judgeOrder(last *item) {
 	first := last
 	for first.earlier != nil {
 		first = first.earlier
@@ -199,9 +202,9 @@ func (p *pairer) vote(last *item) {
 
 func (p *pairer) newestFirst() bool { return cmp.Or(p.timeTrend, p.roleTrend) < 0 }
 
-// greet gives a half that has no server the name that the server last gave itself: at
+// nameServers gives a half that has no server the name that the server last gave itself: at
 // initialize or, in the stateless protocol, in a result.
-func (p *pairer) greet(block []*item) {
+func (p *pairer) nameServers(block []*item) {
 	const maxServers = 100_000
 	inOrder := slices.All(block)
 	if p.newestFirst() {
@@ -222,24 +225,26 @@ func (p *pairer) greet(block []*item) {
 	}
 }
 
-// gather returns the live halves with last's key, in the order in which they
-// happened. It leaves only those of earlier blocks linked.
+// gather returns the unsettled halves with last's key, in the order in which they
+// happened. It unlinks those of the current block, whose memory will be reused.
 func (p *pairer) gather(last *item) []*item {
 	group, timed := p.group[:0], true
 	delete(p.latest, last.key)
 	for h := last; h != nil; h = h.earlier {
-		if !h.gone {
-			group, timed = append(group, h), timed && h.time().Valid
+		if !h.settled {
+			group = append(group, h)
+			timed = timed && h.time().Valid
 		}
 	}
-	var link *item
+	var newest *item
 	for _, h := range slices.Backward(group) {
-		if h.earlier = nil; len(p.waiting) > 0 && h.seq <= p.waiting[len(p.waiting)-1].seq {
-			h.earlier, link = link, h
+		h.earlier = nil
+		if isWaiting := len(p.waiting) > 0 && h.seq <= p.waiting[len(p.waiting)-1].seq; isWaiting {
+			h.earlier, newest = newest, h
 		}
 	}
-	if link != nil {
-		p.latest[last.key] = link
+	if newest != nil {
+		p.latest[last.key] = newest
 	}
 	if !p.newestFirst() {
 		slices.Reverse(group)
@@ -257,40 +262,43 @@ func (p *pairer) gather(last *item) []*item {
 // match pairs the halves of one id. A run of responses answers the latest
 // requests before it, in their order, so an unanswered request shifts nothing.
 func (p *pairer) match(group []*item) {
-	tools, etc := p.tools[:0], p.etc[:0] // the open requests
+	calls, others := p.calls[:0], p.others[:0] // the open requests: tool calls, and all else
 	for len(group) > 0 {
 		if h := group[0]; h.isRequest() {
-			if group = group[1:]; h.role == shape.Request {
-				tools = append(tools, h)
+			if h.role == shape.Request {
+				calls = append(calls, h)
 			} else {
-				etc = append(etc, h)
+				others = append(others, h)
 			}
+			group = group[1:]
 			continue
 		}
 		run := slices.IndexFunc(group, (*item).isRequest)
 		if run < 0 {
 			run = len(group)
 		}
-		var ofTools, ofEtc []*item
+		var toCalls, toOthers []*item // the run's responses, by what they answer
 		for _, h := range group[:run] {
-			tool, other := len(tools)-len(ofTools)-1, len(etc)-len(ofEtc)-1
+			call, other := len(calls)-len(toCalls)-1, len(others)-len(toOthers)-1 // the latest with no response yet
 			switch {
-			case other >= 0 && (h.role == shape.OtherResponse || h.role == shape.AnyResponse && (tool < 0 || p.isLater(etc[other], tools[tool]))):
-				ofEtc = append(ofEtc, h)
-			case tool >= 0 && h.role != shape.OtherResponse:
-				ofTools = append(ofTools, h)
+			case other >= 0 && (h.role == shape.OtherResponse || h.role == shape.AnyResponse && (call < 0 || p.isLater(others[other], calls[call]))):
+				toOthers = append(toOthers, h)
+			case call >= 0 && h.role != shape.OtherResponse:
+				toCalls = append(toCalls, h)
 			}
 		}
-		tools, etc, group = p.answer(tools, ofTools), p.answer(etc, ofEtc), group[run:]
+		calls = p.answer(calls, toCalls)
+		others = p.answer(others, toOthers)
+		group = group[run:]
 	}
-	p.tools, p.etc = tools, etc
+	p.calls, p.others = calls, others
 }
 
 func (p *pairer) isLater(a, b *item) bool {
 	if x, y := a.time(), b.time(); x.Valid && y.Valid && x != y {
 		return x.Millis > y.Millis
 	}
-	return a.seq > b.seq != p.newestFirst()
+	return (a.seq > b.seq) != p.newestFirst()
 }
 
 // answer joins the responses to the last of the requests, and returns those that stay open.
@@ -309,28 +317,34 @@ func (p *pairer) join(request, response *item) {
 	if p.overflowed && response.time().Millis-request.time().Millis > maxSkew {
 		return
 	}
-	request.gone, response.gone = true, true
+	request.settled, response.settled = true, true
 	if request.role != shape.Request {
-		request.Role = event.Complete
-		switch {
-		case response.Method == event.TaskResult:
-		case request.task != "" && response.Role == event.LoneResponse: // an error does not name its task
-			asTaskResult(&response.Entry, request.task)
-		default:
-			asAnswer(&response.Entry, request.Method)
-		}
-		for _, h := range [...]*item{request, response} {
-			if h.weight > 0 {
-				p.emit(h)
-			}
-		}
+		p.joinOther(request, response)
 		return
 	}
 	request.answer(response)
+	// The call is emitted where the later of the two stands in the input.
 	if response.seq > request.seq {
-		response.Entry, request.merged = request.Entry, true
+		response.Entry, request.emitted = request.Entry, true
 	} else {
-		response.merged = true
+		response.emitted = true
+	}
+}
+
+// joinOther labels the response to a request that is no tool call. The two stay separate entries.
+func (p *pairer) joinOther(request, response *item) {
+	request.Role = event.Complete
+	switch {
+	case response.Method == event.TaskResult:
+	case request.task != "" && response.Role == event.LoneResponse: // an error does not name its task
+		asTaskResult(&response.Entry, request.task)
+	default:
+		asAnswer(&response.Entry, request.Method)
+	}
+	for _, h := range [...]*item{request, response} {
+		if h.waitingSize > 0 { // it need wait no longer
+			p.emit(h)
+		}
 	}
 }
 
@@ -349,21 +363,25 @@ func asTaskResult(response *event.Entry, task string) {
 
 // asAnswer makes a response the other event that answers a request which is no call.
 func asAnswer(e *event.Entry, method string) {
-	if e.Method = method; e.Role == event.LoneResponse {
+	e.Method = method
+	if e.Role == event.LoneResponse {
 		e.Request, e.Response, e.Role = e.Response, event.Event{}, event.Complete
 		e.Record.EventHash, e.Record.ResultHash, e.Record.Outcome = e.Request.Hash, Hash{}, ""
 	}
 }
 
-// release gives up on the half that has waited longest.
-func (p *pairer) release() {
+// release emits the half that has waited longest, paired or not, and returns the bytes that this frees.
+func (p *pairer) release() (freed int) {
 	h := p.waiting[0]
 	p.waiting[0], p.waiting = nil, p.waiting[1:]
-	if p.emit(h); p.latest[h.key] == h {
+	p.emit(h)
+	if p.latest[h.key] == h {
 		delete(p.latest, h.key)
 	}
-	p.size -= h.weight
-	*h = item{gone: true}
+	freed = h.waitingSize
+	p.size -= freed
+	*h = item{settled: true} // a later half may still link to it
+	return freed
 }
 
 // finish pairs a response that seems to come before its request, if nothing
@@ -380,11 +398,11 @@ func (p *pairer) finish() {
 		for i := 1; i < len(group); i++ {
 			response, request := group[i-1], group[i]
 			fits := response.role == shape.AnyResponse && request.isRequest() || response.role == shape.Response && request.role == shape.Request
-			near := request.epoch == response.epoch
+			near := request.connection == response.connection
 			if a, b := response.time(), request.time(); a.Valid && b.Valid {
 				near = b.Millis-a.Millis <= maxSkew
 			}
-			if fits && near && !response.gone && !request.gone {
+			if fits && near && !response.settled && !request.settled {
 				p.join(request, response)
 			}
 		}

@@ -62,14 +62,16 @@ func (r *reading) parquetFile(stored io.ReaderAt, size, storedSize int64) (err e
 	if err != nil {
 		return err
 	}
-	var calls []savedRow
-	var row, pending, total int64
+	var rows []savedRow           // those not yet submitted
+	var row, pending, total int64 // the rows read; the bytes in rows; the bytes in all
 	submit := func() error {
-		batch := calls
-		first := &chunk{saved: true, size: int(pending), read: int64(float64(storedSize) * float64(row) / float64(max(file.NumRows(), row, 1)))}
-		if calls, pending = nil, 0; len(batch) > 0 && header.Files != 1 {
+		batch := rows
+		progress := float64(storedSize) * float64(row) / float64(max(file.NumRows(), row, 1))
+		first := &chunk{fromParquet: true, size: int(pending), read: int64(progress)}
+		if len(batch) > 0 && header.Files != 1 {
 			first.file = batch[0].file
 		}
+		rows, pending = nil, 0
 		return r.submit(first, func(m *mapper) { m.savedRows(batch) })
 	}
 	for i, group := range file.RowGroups() {
@@ -79,12 +81,14 @@ func (r *reading) parquetFile(stored io.ReaderAt, size, storedSize int64) (err e
 		err := eachRow(group, func(values parquet.Row) error {
 			row++
 			saved, size := columns.row(values, row)
-			if len(calls) > 0 && header.Files != 1 && saved.file != calls[0].file {
+			if len(rows) > 0 && header.Files != 1 && saved.file != rows[0].file {
 				if err := submit(); err != nil {
 					return err
 				}
 			}
-			switch pending, total = pending+size, total+size; {
+			pending += size
+			total += size
+			switch {
 			case saved.Request.Raw == nil && saved.Response.Raw == nil:
 				return fmt.Errorf("row %d has no event", row)
 			case max(len(saved.Request.Raw), len(saved.Response.Raw)) > MaxEventSize:
@@ -92,7 +96,8 @@ func (r *reading) parquetFile(stored io.ReaderAt, size, storedSize int64) (err e
 			case total > MaxEventSize+MaxExpansion*storedSize:
 				return errExpansion
 			}
-			if calls = append(calls, saved); pending < 256<<10 {
+			rows = append(rows, saved)
+			if pending < 256<<10 {
 				return nil
 			}
 			return submit()
@@ -104,8 +109,8 @@ func (r *reading) parquetFile(stored io.ReaderAt, size, storedSize int64) (err e
 	return submit()
 }
 
-// parquetHeader takes on the options and the faults of the run that wrote the
-// file. A file that another program rewrote may have lost them.
+// parquetHeader adopts the options that the file was written with, and the reasons why its
+// inputs were incomplete. A file that another program rewrote may have no header.
 func (r *reading) parquetHeader(file *safeparquet.File) (header parquetHeader, err error) {
 	text, ok := file.Lookup(parquetKey)
 	if !ok {
@@ -142,7 +147,8 @@ func eachRow(group parquet.RowGroup, use func(parquet.Row) error) error {
 				return err
 			}
 		}
-		if left -= int64(n); left > 0 && (n == 0 || err != nil) {
+		left -= int64(n)
+		if left > 0 && (n == 0 || err != nil) {
 			return cmp.Or(err, io.ErrNoProgress)
 		}
 	}

@@ -141,7 +141,7 @@ func (m *mapper) savedRows(rows []savedRow) {
 // savedEvent adds the item that one of a row's events is by itself.
 func (m *mapper) savedEvent(saved *savedRow, half int) {
 	stored := saved.Events()[half]
-	context, near := saved.context(half)
+	context, neighbourTime := saved.context(half)
 	e := m.opener.Event(stored.Raw, stored.Line, context)
 	if !e.JSON.Exists() && saved.Record.Outcome == Unreadable {
 		e.Err = cmp.Or(e.Err, errBadRow)
@@ -150,14 +150,15 @@ func (m *mapper) savedEvent(saved *savedRow, half int) {
 	it := m.newItem()
 	it.Request = m.event(&e)
 	m.label(it, &e, matches, int(stored.Part), unreadable)
-	it.pairs = false
-	if ev := it.First(); !ev.Time.Valid && near.Valid {
-		ev.Time, ev.TimeOrigin = near, event.FromNeighbour
+	it.isHalf = false
+	if ev := it.First(); !ev.Time.Valid && neighbourTime.Valid {
+		ev.Time, ev.TimeOrigin = neighbourTime, event.FromNeighbour
 	}
+	// Pairing gave some events a role that they lack by themselves. The row's columns say which.
 	switch {
 	case it.unique && saved.Method == event.Repeat:
 		it.asRepeat()
-	case it.Kind == event.Call && (half == event.Request || !it.unique):
+	case it.Kind == event.Call && (half == event.Request || !it.unique): // a call stays as it reads
 	case half == event.Response && it.Role != event.LoneResponse:
 		asResponse(&it.Entry)
 	case half == event.Response && saved.Method == event.TaskResult && it.Method != event.TaskResult:

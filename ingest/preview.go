@@ -38,7 +38,7 @@ func keyOfPreview(it *item) previewKey {
 	return key
 }
 
-// holds takes in an item, and reports whether it is a preview, which must wait.
+// holds keeps a preview and returns true. For a final row it drops any preview that the row repeats.
 func (p *previews) holds(it *item) (bool, error) {
 	if !it.preview && len(p.held) == 0 {
 		return false, nil
@@ -52,7 +52,9 @@ func (p *previews) holds(it *item) (bool, error) {
 		if p.held == nil {
 			p.held = map[previewKey]*item{}
 		}
-		if p.held[key], p.size = it.detached(), p.size+size; p.size > MaxPreviewBytes {
+		p.held[key] = it.detached()
+		p.size += size
+		if p.size > MaxPreviewBytes {
 			return true, errTooManyPreviews
 		}
 	}
@@ -65,12 +67,4 @@ func (p *previews) unrepeated() []*item {
 		x, y := a.First(), b.First()
 		return cmp.Or(cmp.Compare(x.Line, y.Line), cmp.Compare(x.Part, y.Part), bytes.Compare(x.Hash[:], y.Hash[:]))
 	})
-}
-
-// detached returns a copy that does not keep the text around its event in memory.
-func (it *item) detached() *item {
-	kept := *it
-	ev := kept.First()
-	ev.Raw, ev.Context = bytes.Clone(ev.Raw), slices.Clone(ev.Context)
-	return &kept
 }

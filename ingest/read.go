@@ -17,7 +17,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"math"
 	"os"
@@ -57,9 +56,9 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 	defer cancel()
 	workers := runtime.GOMAXPROCS(0)
 	r := &reading{
-		ctx: ctx, in: in, opts: opts, rules: rules, seed: streamSeed,
+		ctx: ctx, in: in, opts: opts, rules: rules,
 		todo: make(chan *job, 2*workers), ordered: make(chan *job, 2*workers),
-		room: semaphore.NewWeighted(maxInFlight),
+		memory: semaphore.NewWeighted(maxInFlight),
 	}
 	for range workers {
 		go r.work()
@@ -69,9 +68,9 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 		close(r.todo)
 		close(r.ordered)
 	}()
-	c := newCollector(in, emit, newMapper(rules, r.seed))
+	c := newCollector(in, emit, newMapper(rules))
 	err = parallel.Drain(ctx, r.ordered, func(j *job) error {
-		defer r.room.Release(j.weight)
+		defer r.memory.Release(j.weight)
 		return parallel.Drain(ctx, j.chunks, c.add)
 	})
 	if err != nil {
@@ -83,30 +82,26 @@ func Read(ctx context.Context, in Input, opts Options, emit func(Batch) error) (
 	return c.finish(r.source, r.summary, r.growing)
 }
 
-// streamSeed is shared, so that what is known of a followed log's streams holds for its next lines.
-var streamSeed = maphash.MakeSeed()
-
 // maxInFlight bounds the bytes that have been split off and not yet emitted.
 const maxInFlight = 32 << 20
 
 // A reading is one goroutine that splits the input into jobs, workers that do
-// them, and Read, which takes their results in order.
+// them, and Read, which takes their results in order. It does not use parallel.Map,
+// because one job can give many chunks, and Read must not wait for a blocked input.
 type reading struct {
 	ctx   context.Context
 	in    Input
 	opts  Options
 	rules *rules
-	seed  maphash.Seed
 
 	todo, ordered chan *job
-	room          *semaphore.Weighted
+	memory        *semaphore.Weighted
 
 	// The splitter sets these before it closes ordered.
 	source  Source
 	summary container.Summary
+	growing bool // the input's writer may not have finished
 	err     error
-
-	growing bool
 }
 
 type job struct {
@@ -121,14 +116,14 @@ func (r *reading) work() {
 	var m *mapper
 	_ = parallel.Drain(r.ctx, r.todo, func(j *job) error { // Read reports a cancellation
 		if m == nil {
-			m = newMapper(j.rules, r.seed)
+			m = newMapper(j.rules)
 		}
 		m.out, m.send = j.first, func(c *chunk) error { return parallel.Send(r.ctx, j.chunks, c) }
 		j.run(m)
 		m.flush()
 		close(j.chunks)
 		if j.weight > blockBytes {
-			m = nil // with the buffers that a large event left
+			m = nil // frees the buffers that a large event grew
 		}
 		return nil
 	})
@@ -137,7 +132,7 @@ func (r *reading) work() {
 // submit queues a job, which starts by filling the given chunk.
 func (r *reading) submit(first *chunk, run func(*mapper)) error {
 	j := &job{rules: r.rules, run: run, first: first, weight: min(int64(first.size), maxInFlight), chunks: make(chan *chunk, 1)}
-	if err := r.room.Acquire(r.ctx, j.weight); err != nil {
+	if err := r.memory.Acquire(r.ctx, j.weight); err != nil {
 		return err
 	}
 	return cmp.Or(parallel.Send(r.ctx, r.ordered, j), parallel.Send(r.ctx, r.todo, j))
@@ -167,8 +162,8 @@ func (r *reading) split() error {
 
 // splitStream returns the line at which it stopped.
 func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
-	file := atRest(stored)
-	recent := !r.in.Finished && changedLately(stored)
+	file, modified := regularFile(stored)
+	recent := !r.in.Finished && MayGrow(modified)
 	meter := newMeter(r.ctx, stored)
 	content := plainContent(meter)
 	if r.in.Tail == nil {
@@ -185,8 +180,8 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	if content.startsWith("PAR1") && stream.From.Offset == 0 {
 		return 0, r.parquet(content, text, file)
 	}
-	r.growing = stream.Growing || recent && !slices.Contains(content.encoding, "gzip") && !slices.Contains(content.encoding, "zstd")
-	stream.Growing = r.growing
+	stream.Growing = stream.Growing || recent && !content.compressed
+	r.growing = stream.Growing
 	summary, err := container.SplitStream(stream, r.rules.shapes.IsField, func(pieces []container.Piece) error {
 		size := 0
 		for _, p := range pieces {
@@ -201,7 +196,7 @@ func (r *reading) splitStream(stored io.Reader) (line int64, err error) {
 	return 0, r.account(content)
 }
 
-// account notes what the input was as it is stored.
+// account reads any stored bytes that are left, and notes their size, hash and encodings.
 func (r *reading) account(c *content) error {
 	if _, err := io.Copy(io.Discard, c.stored); err != nil {
 		return err
@@ -219,28 +214,20 @@ func (r *reading) account(c *content) error {
 // MayGrow reports whether a file that was modified at some time may be in the middle of a line.
 func MayGrow(modified time.Time) bool { return time.Since(modified) < 5*time.Minute }
 
-// changedLately reports whether r is a file that its writer may still be adding to.
-func changedLately(r io.Reader) bool {
+// regularFile returns random access to what is left of r, and when it was last modified.
+// Both are zero unless r is a regular file.
+func regularFile(r io.Reader) (rest io.ReaderAt, modified time.Time) {
 	file, ok := r.(*os.File)
 	if !ok {
-		return false
+		return nil, time.Time{}
 	}
 	info, err := file.Stat()
-	return err == nil && info.Mode().IsRegular() && MayGrow(info.ModTime())
-}
-
-// atRest returns what is left of r to be read at any offset, or nil unless r is a regular file.
-func atRest(r io.Reader) io.ReaderAt {
-	file, ok := r.(*os.File)
-	if !ok {
-		return nil
-	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, time.Time{}
 	}
 	start, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
-		return nil
+		return nil, info.ModTime()
 	}
-	return io.NewSectionReader(file, start, math.MaxInt64-start)
+	return io.NewSectionReader(file, start, math.MaxInt64-start), info.ModTime()
 }

@@ -67,16 +67,16 @@ func (rs Ranges) with(r Range) Ranges {
 	return append(rs, r)
 }
 
-// number notes the current event, if it is a recorder's line.
-func (m *mapper) number() {
-	session, server, seq := m.matcher.Stamp()
+// noteSeries notes the current event, if it is a recorder's line.
+func (m *mapper) noteSeries() {
+	session, server, seq := m.matcher.RecorderLine()
 	if seq == 0 {
 		return
 	}
-	if n := len(m.out.lines); n == 0 || m.out.lines[n-1].Session != string(session) {
-		m.out.lines = append(m.out.lines, Series{Session: m.names.of(session), Server: m.names.of(server)})
+	if n := len(m.out.series); n == 0 || m.out.series[n-1].Session != string(session) {
+		m.out.series = append(m.out.series, Series{Session: m.names.of(session), Server: m.names.of(server)})
 	}
-	last := &m.out.lines[len(m.out.lines)-1]
+	last := &m.out.series[len(m.out.series)-1]
 	last.Seen = last.Seen.with(Range{seq, seq})
 }
 
@@ -109,7 +109,7 @@ func (t *seriesTally) finish() (all []Series) {
 	for _, session := range slices.Sorted(maps.Keys(t.sessions)) {
 		s := *t.sessions[session]
 		s.Seen = s.Seen.Merged()
-		if extra := len(s.Seen) - maxRanges; extra > 0 { // the latest holes are the likeliest to be news
+		if extra := len(s.Seen) - maxRanges; extra > 0 { // merge the oldest: a new hole is most likely among the latest
 			s.Seen[extra].First = s.Seen[0].First
 			s.Seen = s.Seen[extra:]
 		}

@@ -35,10 +35,10 @@ type Source struct {
 	// Recorded says which lines of each recorder the input has, skipped ones too.
 	Recorded []Series `json:"-"`
 
-	// Read reaches to the end of the last whole entry.
+	// Read identifies the content up to the end of the last whole entry.
 	Read Prefix `json:"read"`
 
-	// Next is from where a Tail goes on.
+	// Next is where a later Tail of this input starts.
 	Next Resume `json:"-"`
 
 	// Incomplete says why the input is not whole. Here and below, each sentence starts with Name.

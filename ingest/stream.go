@@ -46,11 +46,12 @@ func (m *meter) failed() bool { return m.err != nil && !errors.Is(m.err, io.EOF)
 // content is an input decompressed and in UTF-8.
 type content struct {
 	*bufio.Reader
-	stored   *meter
-	encoding []string // such as gzip and UTF-16
-	macLines bool
-	damage   error // why the compressed stream ended early
-	close    func()
+	stored     *meter
+	encoding   []string // such as gzip and UTF-16
+	compressed bool
+	macLines   bool
+	damage     error // why the compressed stream ended early
+	close      func()
 }
 
 func (c *content) startsWith(magic string) bool {
@@ -62,10 +63,16 @@ func (c *content) wrap(encoding string, r io.Reader) {
 	c.Reader, c.encoding = bufio.NewReader(r), append(c.encoding, encoding)
 }
 
+func (c *content) decompress(encoding string, r io.Reader) {
+	c.compressed = true
+	c.wrap(encoding, &inflater{r: r, content: c})
+}
+
 func plainContent(stored *meter) *content {
 	return &content{Reader: bufio.NewReaderSize(stored, 32<<10), stored: stored, close: func() {}}
 }
 
+// decode recognises the compression, the character encoding and the line endings from the first bytes.
 func (c *content) decode() error {
 	switch {
 	case c.startsWith("\x1f\x8b"):
@@ -73,22 +80,26 @@ func (c *content) decode() error {
 		if err != nil {
 			return fmt.Errorf("its gzip header is damaged: %w", err)
 		}
-		c.wrap("gzip", &inflater{r: r, content: c})
-	case c.startsWith("\x28\xb5\x2f\xfd") || c.startsWith("\x50\x2a\x4d\x18"):
+		c.decompress("gzip", r)
+	case c.startsWith("\x28\xb5\x2f\xfd") || c.startsWith("\x50\x2a\x4d\x18"): // a frame, or a skippable frame
 		r, err := zstd.NewReader(c.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindow))
 		if err != nil {
 			return err
 		}
 		c.close = r.Close
-		c.wrap("zstd", &inflater{r: r, content: c})
+		c.decompress("zstd", r)
 	}
 	if c.startsWith("\xff\xfe") || c.startsWith("\xfe\xff") {
 		c.wrap("UTF-16", unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(c.Reader))
 	}
-	if start, _ := c.Peek(4096); bytes.Contains(bytes.TrimRight(start, "\r"), []byte("\r")) && !bytes.Contains(start, []byte("\n")) && bytes.IndexByte(start, 0) < 0 {
+	if start, _ := c.Peek(4096); hasMacLines(start) {
 		c.Reader, c.macLines = bufio.NewReader(macLines{c.Reader}), true
 	}
 	return nil
+}
+
+func hasMacLines(start []byte) bool {
+	return bytes.Contains(bytes.TrimRight(start, "\r"), []byte("\r")) && !bytes.ContainsAny(start, "\n\x00")
 }
 
 // macLines reads text whose lines end with CR alone, as Excel for Mac can save it.
@@ -104,7 +115,7 @@ func (m macLines) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// An inflater bounds a decompressor, and keeps what came before a cut.
+// An inflater limits how far compressed data may expand. Data that is cut off ends with io.EOF, and sets damage.
 type inflater struct {
 	r       io.Reader
 	content *content
@@ -117,8 +128,9 @@ func (f *inflater) Read(p []byte) (n int, err error) {
 		return 0, f.err
 	}
 	n, err = f.r.Read(p)
+	f.bytes += int64(n)
 	stored := f.content.stored
-	switch f.bytes += int64(n); {
+	switch {
 	case f.bytes > MaxEventSize+MaxExpansion*stored.bytes:
 		err = errExpansion
 	case err == nil || errors.Is(err, io.EOF) || stored.failed():

@@ -38,7 +38,8 @@ func (s sample) describe(columns []string, idle bool) string {
 	binary := false
 	for _, raw := range s {
 		binary = binary || bytes.IndexByte(raw, 0) >= 0 || bytes.HasPrefix(raw, []byte("PK\x03\x04"))
-		if _, _ = tree.Parse(raw); tree.Root().Kind() == jsontree.Object { // the keys before a cut will do
+		_, _ = tree.Parse(raw) // the keys before a cut will do
+		if tree.Root().Kind() == jsontree.Object {
 			keys = appendKeys(keys, tree.Root(), "", 3)
 		}
 	}

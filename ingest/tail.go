@@ -28,7 +28,7 @@ type Resume struct {
 
 	Time Time `json:"time,omitzero"` // of the last event, for those after it that have none
 
-	servers map[uint64]string // the names that they gave themselves
+	servers map[uint64]string // by stream, the name that its server gave itself
 }
 
 func (t *Tail) stream(text io.Reader) container.Stream {
@@ -46,8 +46,8 @@ func (c *collector) next(split container.Summary, size int64) Resume {
 		rest.Offset = size
 	}
 	done := max(c.from.Done, split.Whole, rest.Offset)
-	for _, piece := range c.joiner.left {
-		if split.Nested {
+	for _, piece := range c.joiner.unfinished { // these are read again
+		if split.Nested { // reading cannot start inside an array
 			piece = container.Mark{Offset: c.from.Offset, Line: c.from.Line}
 		}
 		if piece.Offset < rest.Offset {

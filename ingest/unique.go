@@ -10,7 +10,7 @@ import (
 
 // Some logs never give two calls one id. There, whatever has a call's id is about that call.
 
-// repeats remembers the latest halves with unique ids.
+// repeats remembers the latest halves with unique ids, in two generations so that its memory is bounded.
 type repeats struct {
 	seed         maphash.Seed
 	newer, older map[uint64]struct{}
@@ -40,10 +40,10 @@ func (r *repeats) has(it *item) bool {
 	return isNewer || isOlder
 }
 
-// asRepeat makes a half an other event.
+// asRepeat turns a half that was logged before into an other event, so that its call counts once.
 func (it *item) asRepeat() {
 	asAnswer(&it.Entry, event.Repeat)
-	it.Kind, it.Role, it.pairs = event.Other, event.Complete, false
+	it.Kind, it.Role, it.isHalf = event.Other, event.Complete, false
 	it.Record.Tool, it.Record.ArgsHash, it.Record.Outcome = "", "", ""
 }
 
@@ -61,7 +61,7 @@ func arrangeUnique(group []*item) {
 		}
 	}
 	// The last request is the one that gets the response.
-	place := func(h *item) int {
+	rank := func(h *item) int {
 		switch {
 		case !h.isRequest():
 			return 2
@@ -70,5 +70,5 @@ func arrangeUnique(group []*item) {
 		}
 		return 0
 	}
-	slices.SortStableFunc(group, func(a, b *item) int { return place(a) - place(b) })
+	slices.SortStableFunc(group, func(a, b *item) int { return rank(a) - rank(b) })
 }

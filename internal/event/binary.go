@@ -63,6 +63,8 @@ func (d *Decoder) Err() error {
 	return nil
 }
 
+func (d *Decoder) fail() { d.rest, d.failed = "", true }
+
 // Number reads what AppendNumber wrote.
 func (d *Decoder) Number() int64 {
 	if d.rest != "" && d.rest[0] < 0x80 { // most take one byte
@@ -72,18 +74,18 @@ func (d *Decoder) Number() int64 {
 	}
 	n, size := binary.Varint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
-		d.rest, d.failed = "", true
+		d.fail()
 		return 0
 	}
 	d.rest = d.rest[size:]
 	return n
 }
 
-// Below reads a number that must be from 0 up to, and without, limit.
+// Below reads a number that must be at least 0 and less than limit.
 func (d *Decoder) Below(limit int) int {
 	n := d.Number()
 	if n < 0 || n >= int64(limit) {
-		d.rest, d.failed = "", true
+		d.fail()
 		return 0
 	}
 	return int(n)
@@ -92,8 +94,8 @@ func (d *Decoder) Below(limit int) int {
 // Text reads what AppendText wrote.
 func (d *Decoder) Text() (text string) {
 	n := d.Below(len(d.rest))
-	if n > len(d.rest) {
-		d.rest, d.failed = "", true
+	if n > len(d.rest) { // reading the length has shortened rest
+		d.fail()
 		return ""
 	}
 	text, d.rest = d.rest[:n], d.rest[n:]

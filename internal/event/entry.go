@@ -17,7 +17,7 @@ var kindNames = [Kinds]string{"call", "event", "version"}
 
 func (k Kind) String() string { return kindNames[k] }
 
-// A Role says whether an entry waits for an event of another entry, or is one that is waited for.
+// A Role says whether an entry is a request or a response whose other half was not in the input.
 type Role uint8
 
 // The roles. Their numbers are part of the stored format.
@@ -52,7 +52,7 @@ type Entry struct {
 	Dropped uint32
 
 	// ID is the log's own name for the call, or empty. It need not be unique, and
-	// never holds argument text. Session stands for the series that it is from, or is zero.
+	// never holds argument text. Session is a hash of the server and session that the ID belongs to, or zero.
 	ID      string
 	Session uint64
 

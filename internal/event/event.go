@@ -2,7 +2,7 @@
 // [Context], and the [Entry] that holds the events of one call or one other event.
 //
 // An event's hash and context are evidence, and no reading option changes them.
-// All else here is a label that a reading gave it.
+// All else here is a label, which depends on the shapes and options that it was read with.
 package event
 
 import (
@@ -17,7 +17,7 @@ type Event struct {
 	CutHash *Hash  // of what Splunk's default cut would leave, if the event is longer
 	Context Context
 
-	// Time places the event. TimeOrigin says whose word that is.
+	// Time places the event. TimeOrigin says where it came from.
 	Time       Time
 	TimeOrigin Origin
 
@@ -27,14 +27,15 @@ type Event struct {
 	Line   int64 // where its entry starts in the input, from 1
 	Offset int64 // the same in bytes, once decompressed and in UTF-8
 
-	// Formers has what the event is to a reading that unwraps or drops less, if that was asked for.
+	// Formers has the texts that the event was taken out of, if they were asked for.
 	Formers []Former
 
 	// Readings has what each other set of reading options makes of the event.
 	Readings []Reading
 }
 
-// A Former is a text that an event was taken out of. A trail may have registered that in its place.
+// A Former is a text that an event was taken out of, such as its envelope. An earlier
+// run that unwrapped or dropped less may have registered that text as the event.
 type Former struct {
 	Hash   Hash
 	Layers int  // how many of the event's layers it has
@@ -108,7 +109,7 @@ const (
 	// Given is the layer in which the user names the host of a raw file.
 	Given Transport = "given"
 
-	// Innermost stands for whichever transport gives a time last, where its name was not stored.
+	// Innermost matches the innermost layer that has a time. It is used where a transport's name was not stored.
 	Innermost Transport = "innermost"
 )
 

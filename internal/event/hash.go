@@ -115,7 +115,8 @@ func (h Hash) MarshalJSON() ([]byte, error) { return h.appendJSON(nil), nil }
 
 // UnmarshalText reads what MarshalText writes.
 func (h *Hash) UnmarshalText(text []byte) (err error) {
-	if *h = (Hash{}); len(text) > 0 {
+	*h = Hash{}
+	if len(text) > 0 {
 		*h, err = ParseHash(string(text))
 	}
 	return err

@@ -65,7 +65,8 @@ func (t Time) MarshalJSON() ([]byte, error) { return t.appendJSON(nil), nil }
 
 // UnmarshalText reads what MarshalText writes, or any other time that has a zone.
 func (t *Time) UnmarshalText(text []byte) (err error) {
-	if *t = (Time{}); len(text) > 0 {
+	*t = Time{}
+	if len(text) > 0 {
 		*t, err = ParseTime(string(text), nil)
 	}
 	return err

@@ -33,7 +33,7 @@ func (c civil) valid() bool {
 }
 
 // Parse returns the milliseconds since the Unix epoch, with finer digits cut.
-// The zone, which may be nil, serves only a text that does not settle its own.
+// The zone may be nil. It is used only for a text whose own zone is missing or ambiguous.
 func Parse(text []byte, zone *time.Location) (int64, error) {
 	written, err := split(text)
 	if err != nil || written.epoch {
@@ -71,6 +71,7 @@ func split(text []byte) (s spelling, err error) {
 	var ok bool
 	if s.civil, s.zone, ok = parseISO(text); !ok {
 		if s.millis, s.epoch = parseEpoch(text); s.epoch {
+			// A spreadsheet writes 1.78772E+12.
 			if exponent := bytes.Index(text, []byte("E+")); exponent >= 0 && exponent <= len("1.78772") {
 				return spelling{}, ErrRounded
 			}
@@ -148,14 +149,16 @@ func parseEpoch(b []byte) (millis int64, ok bool) {
 	if whole < 9 || whole > 19 || whole%3 == 2 {
 		return 0, false
 	}
-	for i := range 12 + whole%3 {
-		if millis *= 10; i < len(digits) {
+	for i := range 12 + whole%3 { // milliseconds have 12 or 13 digits
+		millis *= 10
+		if i < len(digits) {
 			millis += int64(digits[i] - '0')
 		}
 	}
 	return millis, true
 }
 
+// Both patterns have the same groups: date, hour, minute, second, fraction, A or P, zone, and a trailing year.
 var (
 	clockPattern = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?i)^(.*?\d)(?:[T_:]|,? +(?:at +)?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?(?:[ \x{202f}]*([AP])M\b)?(.*?)( \d{4})?$`)
@@ -177,7 +180,8 @@ func parseSpelled(text string) (c civil, suffix []byte, err error) {
 	date, err := parseDate(m[1] + m[8]) // date(1) puts the year last
 	c = civil{date.Year(), int(date.Month()), date.Day(), number([]byte(m[2])), number([]byte(m[3])), number([]byte(m[4])), millisOf([]byte(m[5]))}
 	if half := strings.ToUpper(m[6]); half != "" && c.hour <= 12 {
-		if c.hour %= 12; half == "P" {
+		c.hour %= 12
+		if half == "P" {
 			c.hour += 12
 		}
 	}

@@ -19,7 +19,7 @@ func LoadZone(name string) (*time.Location, error) {
 			return zone, nil
 		}
 	}
-	if offsets := meanings(name); len(offsets) == 1 {
+	if offsets := offsetsOf(name); len(offsets) == 1 {
 		return time.FixedZone("", offsets[0]*60), nil
 	}
 	return nil, fmt.Errorf("unknown time zone %q; give a name such as Europe/Berlin or UTC, or an offset such as +05:30", name)
@@ -35,14 +35,14 @@ func resolve(c civil, suffix []byte, fallback *time.Location) (int64, error) {
 	if strings.ContainsFunc(name, func(r rune) bool { return r < 'A' && r != ' ' && r != '.' }) {
 		return 0, ErrNotATime
 	}
-	offsets := meanings(name)
+	offsets := offsetsOf(name)
 	if fallback != nil {
 		local := c.in(fallback)
 		if name == "" {
 			return local.UnixMilli(), nil
 		}
-		// The zone settles a name only if it is one that the zone goes by, on
-		// that day or in another season. An offset settles a name that can mean it.
+		// A named fallback resolves an abbreviation that it uses, around that day or in another
+		// season. A fallback that is a bare offset resolves one that can stand for that offset.
 		for _, days := range []int{0, -1, 1, -122, 122} {
 			abbreviation, seconds := local.AddDate(0, 0, days).Zone()
 			if abbreviation == name || abbreviation == "" && slices.Contains(offsets, seconds/60) {
@@ -85,8 +85,8 @@ func parseOffset(b []byte) (minutes int, ok bool) {
 	return h*60 + m, true
 }
 
-// meanings lists the offsets, in minutes, that a zone's abbreviation or Windows name stands for.
-func meanings(name string) []int {
+// offsetsOf lists the offsets, in minutes, that a zone's abbreviation or Windows name stands for.
+func offsetsOf(name string) []int {
 	const h = 60
 	switch strings.ToUpper(name) {
 	case "UTC", "UT", "GMT", "WET", "COORDINATED UNIVERSAL TIME", "GMT STANDARD TIME", "GREENWICH STANDARD TIME", "GREENWICH MEAN TIME":

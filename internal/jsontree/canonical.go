@@ -19,10 +19,10 @@ type member struct {
 // digits. It reports false if there is none: v has a repeated key, a lone
 // surrogate or invalid UTF-8, or Parse failed.
 func (v Value) AppendCanonical(dst []byte) ([]byte, bool) {
-	if v.tree == nil || v.tree.err != nil || !v.tree.valid && !utf8.Valid(v.Raw()) {
+	if v.tree == nil || v.tree.err != nil || !v.tree.validUTF8 && !utf8.Valid(v.Raw()) {
 		return dst, false
 	}
-	v.tree.valid = v.tree.valid || v.index == 0
+	v.tree.validUTF8 = v.tree.validUTF8 || v.index == 0
 	v.tree.order = v.tree.order[:0]
 	return v.tree.canonical(dst, v.index)
 }

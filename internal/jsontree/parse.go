@@ -31,11 +31,11 @@ var (
 // A Tree is the index of one text. The zero Tree is ready for Parse, and
 // reusing one saves allocations.
 type Tree struct {
-	src   []byte
-	nodes []node // in the order of the text
-	keys  []byte // the keys that had escapes, decoded
-	err   error
-	valid bool // the root, and so every value, is known to be UTF-8
+	src       []byte
+	nodes     []node // in the order of the text
+	keys      []byte // the keys that had escapes, decoded
+	err       error
+	validUTF8 bool // the root, and so every value, is known to be UTF-8
 
 	order   []member // AppendCanonical's stack
 	scratch []byte
@@ -59,7 +59,7 @@ const (
 // whole, inside the objects and arrays that were still open. Values of an
 // earlier Parse become invalid.
 func (t *Tree) Parse(src []byte) (end int, err error) {
-	t.src, t.nodes, t.keys, t.err, t.valid = src, t.nodes[:0], t.keys[:0], nil, false
+	t.src, t.nodes, t.keys, t.err, t.validUTF8 = src, t.nodes[:0], t.keys[:0], nil, false
 	end = t.value(SkipSpace(src, 0), 0, 0, 0, 0)
 	return end, t.err
 }
@@ -152,7 +152,8 @@ func (t *Tree) children(i, depth int) int {
 			if i, flags = t.text(key); t.err != nil {
 				return i
 			}
-			if keyEnd = i - 1; flags != 0 {
+			keyEnd = i - 1
+			if flags != 0 {
 				from := len(t.keys)
 				t.keys = appendUnescaped(t.keys, src[key:keyEnd])
 				key, keyEnd, flags = from, len(t.keys), keyEscaped
@@ -182,7 +183,8 @@ func NextSpecial(b []byte, i int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(b); i += 8 {
 		w := binary.LittleEndian.Uint64(b[i:])
-		// Flipping bit 1 puts the quote just above the control characters.
+		// Eight bytes at once: a subtraction sets the high bit of a byte that was below its operand.
+		// Flipping bit 1 turns the quote into 0x20, so one test finds it and the control characters.
 		if hit := (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & highs; hit != 0 {
 			return i + bits.TrailingZeros64(hit)/8
 		}
@@ -235,7 +237,7 @@ func (t *Tree) literal(i int, word string) int {
 }
 
 func (t *Tree) number(i int) (end int, flags uint8) {
-	at := func(i int, a, b byte) bool {
+	at := func(i int, a, b byte) bool { // whether the byte at i is a or b
 		return t.err == nil && i < len(t.src) && (t.src[i] == a || t.src[i] == b)
 	}
 	if at(i, '-', '-') {
@@ -250,7 +252,8 @@ func (t *Tree) number(i int) (end int, flags uint8) {
 		i, flags = t.digits(i+1), respelled
 	}
 	if at(i, 'e', 'E') {
-		if i++; at(i, '+', '-') {
+		i++
+		if at(i, '+', '-') {
 			i++
 		}
 		i, flags = t.digits(i), respelled

@@ -104,6 +104,14 @@ func (v Value) Children() iter.Seq[Value] {
 	}
 }
 
+// First returns an object's first member or an array's first element. It is absent if there is none.
+func (v Value) First() Value {
+	for child := range v.Children() {
+		return child
+	}
+	return Value{}
+}
+
 // Get returns the last member with exactly this name.
 func (v Value) Get(name string) (found Value) {
 	for child := range v.Children() {

@@ -69,6 +69,7 @@ func (s *splitter) flush() error {
 	}
 }
 
+// Read hands over the lines so far before it reads, since the read may block.
 func (s *splitter) Read(p []byte) (int, error) {
 	if err := s.flush(); err != nil {
 		return 0, err
@@ -79,9 +80,11 @@ func (s *splitter) Read(p []byte) (int, error) {
 func (s *splitter) split(maxLine int) error {
 	text := bufio.NewReader(transform.NewReader(bufio.NewReaderSize(s, 1<<20), unicode.BOMOverride(transform.Nop)))
 	var line []byte
-	for number := int64(1); ; {
+	number := int64(1)
+	for {
 		part, err := text.ReadSlice('\n')
-		if line = append(line, part...); len(line) > maxLine+len("\r\n") {
+		line = append(line, part...)
+		if len(line) > maxLine+len("\r\n") {
 			err = fmt.Errorf("over the limit of %d MiB", maxLine>>20)
 		}
 		switch {
@@ -93,8 +96,10 @@ func (s *splitter) split(maxLine int) error {
 		if line = bytes.Trim(line, " \t\r\n"); len(line) > 0 {
 			s.batch = append(s.batch, Line{number, line})
 		}
-		if line, number = nil, number+1; err != nil {
+		if err != nil { // the end of the input
 			return s.flush()
 		}
+		line = nil
+		number++
 	}
 }

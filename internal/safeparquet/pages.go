@@ -72,7 +72,8 @@ func (v *vetter) vetChunk(codec format.CompressionCodec, optional bool) error {
 		if stored < 0 || stored > len(rest) || size < 0 {
 			return errMalformed
 		}
-		if v.bytes -= int64(max(stored, size)); v.bytes < 0 {
+		v.bytes -= int64(max(stored, size))
+		if v.bytes < 0 {
 			return ErrTooLarge
 		}
 		if err := v.vetPage(&header, rest[:stored], codec, optional); err != nil {
@@ -108,10 +109,14 @@ func (v *vetter) vetPage(h *format.PageHeader, data []byte, codec format.Compres
 		return err
 	}
 	if h.Type == format.DataPage && optional {
-		if len(data) < 4 || int64(binary.LittleEndian.Uint32(data)) > int64(len(data)-4) || h.DataPageHeader.V.DefinitionLevelEncoding != format.RLE {
+		if len(data) < 4 || h.DataPageHeader.V.DefinitionLevelEncoding != format.RLE {
 			return errMalformed
 		}
-		levels, data = data[4:][:binary.LittleEndian.Uint32(data)], data[4+binary.LittleEndian.Uint32(data):]
+		length, rest := int64(binary.LittleEndian.Uint32(data)), data[4:]
+		if length > int64(len(rest)) {
+			return errMalformed
+		}
+		levels, data = rest[:length], rest[length:]
 	}
 	if h.Type == format.DictionaryPage && encoding == plainDictionary {
 		encoding = format.Plain

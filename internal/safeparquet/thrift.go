@@ -41,13 +41,14 @@ func (r streamReader) ReadBytes() ([]byte, error) {
 	return value, err
 }
 
-// A boundedReader refuses lists that their data could not honestly hold, and nesting that would overflow the stack.
+// A boundedReader refuses lists with more items than their data could hold, and nesting that would overflow the stack.
 type boundedReader struct {
 	wire
 	items int // how many more list items there may be
 	open  int // structs begun or announced, and not ended
 }
 
+// wire lets a thrift.Reader be embedded: a field named Reader would hide its Reader method.
 type wire = thrift.Reader
 
 const maxOpenStructs = 1 << 16

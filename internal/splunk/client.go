@@ -147,7 +147,7 @@ type message struct {
 	Text string `json:"text"`
 }
 
-// refusal goes by the status, since a proxy may answer with a web page.
+// refusal explains a failed request by its status, since a proxy may answer with a web page.
 func (c *client) refusal(r *reply) error {
 	said := fmt.Sprintf("HTTP %d", r.StatusCode)
 	var body struct {

@@ -69,11 +69,11 @@ type Pace struct {
 }
 
 var (
-	// Nightly lags by what Splunk itself allows.
+	// Nightly is for a scheduled backfill. Its lag is the time that Splunk allows for an event to become searchable.
 	Nightly = Pace{lag: time.Minute, overlap: time.Hour}
-	// Brisk is for a pull every few seconds, which waits for nothing.
+	// Brisk is for a pull every few seconds. It has no lag.
 	Brisk = Pace{overlap: 2 * Nightly.lag}
-	// Thorough makes up, once in its overlap, for what Brisk missed.
+	// Thorough is for an occasional pull among Brisk ones. Its long overlap takes in what they missed.
 	Thorough = Pace{overlap: 2 * Nightly.overlap}
 )
 
@@ -84,7 +84,7 @@ func (s *Search) Next(ctx context.Context, cursors []time.Time, pace Pace) (Rang
 	if err != nil {
 		return Range{}, fmt.Errorf("%s: %w", s.Name(), err)
 	}
-	// A clock that is ahead for one night must not carry the cursor past events still to come.
+	// Take the earlier of the two clocks: one that is ahead would move the cursor past events still to come.
 	if here := time.Now(); here.Before(now) {
 		now = here
 	}

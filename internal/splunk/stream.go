@@ -55,13 +55,14 @@ func (s *Stream) Input() ingest.Input {
 	return ingest.Input{Name: s.client.base.String(), Size: -1, Reader: s}
 }
 
-// Ended reports whether the finished search provably gave all its rows. What is wrong with
-// one of its events does not count, or any caller of a tool could hold a cursor back.
+// Ended reports whether the finished search provably gave all its rows. An unreadable
+// event does not count against that: otherwise any caller of a tool could hold a cursor back.
 func (s *Stream) Ended() bool { return s.ended && s.fault == nil }
 
 // Account adds to the account of the finished Input why it is incomplete, if it is.
 func (s *Stream) Account(source *ingest.Source) {
-	if told := errors.Is(s.fault, errPartial) && len(source.Incomplete) > 0; s.fault != nil && !told {
+	reported := errors.Is(s.fault, errPartial) && len(source.Incomplete) > 0 // ingest saw the same message
+	if s.fault != nil && !reported {
 		source.Incomplete = append(source.Incomplete, fmt.Sprintf("%s: %v", source.Name, s.fault))
 	}
 }
@@ -110,7 +111,8 @@ func (s *Stream) next() error {
 	for errors.Is(err, bufio.ErrBufferFull) {
 		var part []byte
 		part, err = s.body.ReadSlice('\n')
-		if s.line = append(s.line, part...); len(s.line) > ingest.MaxEventSize {
+		s.line = append(s.line, part...)
+		if len(s.line) > ingest.MaxEventSize {
 			return s.finish(errLongRow)
 		}
 	}
@@ -143,7 +145,8 @@ func (s *Stream) next() error {
 
 // finish returns what Read says at the end of the stream.
 func (s *Stream) finish(fault error) error {
-	if s.fault = cmp.Or(s.fault, fault); s.fault == nil || s.KeepPartial && s.results > 0 {
+	s.fault = cmp.Or(s.fault, fault)
+	if s.fault == nil || s.KeepPartial && s.results > 0 {
 		return io.EOF
 	}
 	return s.fault
@@ -163,14 +166,17 @@ var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDu
 // take notes what a line says of the search, and reports whether it is a row.
 func (s *Stream) take(line []byte) bool {
 	var r row
-	if json.Unmarshal(line, &r, lenient) != nil || r.Result == nil && r.Messages == nil && !bytes.Contains(line, []byte(`"preview"`)) && !r.Last {
+	if json.Unmarshal(line, &r, lenient) != nil {
 		return false
+	}
+	if r.Result == nil && r.Messages == nil && !r.Last && !bytes.Contains(line, []byte(`"preview"`)) {
+		return false // some other JSON
 	}
 	if r.Result != nil || r.Last || r.Preview {
 		s.ended = r.Last && !r.Preview // lastrow ends a set, and another may follow
 	}
 	for _, m := range r.Messages {
-		if m.reportsLoss() && s.fault == nil {
+		if ingest.SplunkReportsLoss(m.Type, m.Text) && s.fault == nil {
 			s.fault = fmt.Errorf("%w; Splunk says: %s", errPartial, s.client.quote(m.Text))
 		}
 	}
@@ -182,5 +188,3 @@ func (s *Stream) take(line []byte) bool {
 	s.pending = append(line, '\n')
 	return true
 }
-
-func (m message) reportsLoss() bool { return ingest.SplunkReportsLoss(m.Type, m.Text) }

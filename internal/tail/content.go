@@ -7,6 +7,7 @@ import (
 	"errors"
 	"hash"
 	"io"
+	"math"
 	"os"
 
 	"trailctl/ingest"
@@ -30,7 +31,7 @@ func (f *file) open() (*os.File, error) {
 	return handle, nil
 }
 
-// A view is an open file up to the size that a poll saw.
+// A view is an open file, cut at the size that it had when it was listed.
 type view struct {
 	handle *os.File
 	size   int64
@@ -61,39 +62,42 @@ func (v view) bytes(ctx context.Context, offset, n int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(content, n))
 }
 
-// begins reports whether all of the content is at the start of another's, and how long it is.
-func (v view) begins(ctx context.Context, other view) (begins bool, length int64, err error) {
-	var sums [2]event.Hash
-	limit := int64(1<<63 - 1)
-	for i, side := range [...]view{v, other} {
-		content, err := side.from(ctx, 0)
-		if err != nil {
-			return false, 0, err
-		}
-		digest := sha256.New()
-		limit, err = io.Copy(digest, io.LimitReader(content, limit))
-		if content.Close(); err != nil {
-			return false, 0, err
-		}
-		digest.Sum(sums[i][:0])
+// sum hashes up to limit bytes of the content, and returns how many there were.
+func (v view) sum(ctx context.Context, limit int64) (event.Hash, int64, error) {
+	content, err := v.from(ctx, 0)
+	if err != nil {
+		return event.Hash{}, 0, err
 	}
-	return sums[0] == sums[1], limit, nil
+	defer content.Close()
+	digest := sha256.New()
+	length, err := io.Copy(digest, io.LimitReader(content, limit))
+	return event.Hash(digest.Sum(nil)), length, err
 }
 
-// edgeSize is how much of each end of a log is remembered, to know it by without reading it.
+// isPrefixOf reports whether other's content starts with all of v's, and returns the length of v's.
+func (v view) isPrefixOf(ctx context.Context, other view) (is bool, length int64, err error) {
+	own, length, err := v.sum(ctx, math.MaxInt64)
+	if err != nil {
+		return false, 0, err
+	}
+	start, _, err := other.sum(ctx, length)
+	return err == nil && own == start, length, err
+}
+
+// edgeSize is how much of each end of a log is kept, to recognise the log without reading all of it.
 const edgeSize = 256
 
-// A seen is the content of a log as far as it was read.
-type seen struct {
+// A fingerprint identifies the content of a log as far as it was read.
+type fingerprint struct {
 	bytes  int64
 	digest hash.Cloner
 	head   []byte
 	end    []byte
 }
 
-func newSeen() *seen { return &seen{digest: sha256.New().(hash.Cloner)} }
+func newFingerprint() *fingerprint { return &fingerprint{digest: sha256.New().(hash.Cloner)} }
 
-func (s *seen) Write(p []byte) (int, error) {
+func (s *fingerprint) Write(p []byte) (int, error) {
 	s.bytes += int64(len(p))
 	s.head = append(s.head, p[:min(len(p), edgeSize-len(s.head))]...)
 	s.end = append(s.end, p[max(0, len(p)-edgeSize):]...)
@@ -101,15 +105,15 @@ func (s *seen) Write(p []byte) (int, error) {
 	return s.digest.Write(p)
 }
 
-func (s *seen) sum() event.Hash { return event.Hash(s.digest.Sum(nil)) }
+func (s *fingerprint) sum() event.Hash { return event.Hash(s.digest.Sum(nil)) }
 
-func (s *seen) clone() *seen {
+func (s *fingerprint) clone() *fingerprint {
 	digest, _ := s.digest.Clone() // SHA-256 can always be cloned
-	return &seen{s.bytes, digest, bytes.Clone(s.head), bytes.Clone(s.end)}
+	return &fingerprint{s.bytes, digest, bytes.Clone(s.head), bytes.Clone(s.end)}
 }
 
 // edgesHold reports whether a plain file still starts and ends, where it was read, as it did.
-func (s *seen) edgesHold(handle *os.File) bool {
+func (s *fingerprint) edgesHold(handle *os.File) bool {
 	holds := func(edge []byte, at int64) bool {
 		now := make([]byte, len(edge))
 		_, err := handle.ReadAt(now, at)

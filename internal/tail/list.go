@@ -19,14 +19,14 @@ type file struct {
 	name, path, inode string
 	info              fs.FileInfo
 
-	// stray marks a neighbour that counts only if it turns out to be a followed log under another name.
-	stray bool
+	// onlyIfKnown marks a file that no pattern names. It is read only if it is a followed log under a new name.
+	onlyIfKnown bool
 }
 
 func (f *file) id() string { return cmp.Or(f.inode, f.path) }
 
-// packing returns the ending that a compressor gave the file, if any.
-func (f *file) packing() string {
+// compressedExt returns the ending that a compressor gave the file, if any.
+func (f *file) compressedExt() string {
 	if ending := filepath.Ext(f.name); ending == ".gz" || ending == ".zst" {
 		return ending
 	}
@@ -64,7 +64,7 @@ type listing struct {
 	files   []*file
 	seen    map[string]bool
 	folders map[string][]fs.DirEntry
-	names   map[string]bool // those that rotation starts from
+	names   map[string]bool // the files that the patterns name, now or earlier
 }
 
 // list returns the files that the patterns name, and those that they were rotated to.
@@ -90,26 +90,28 @@ func (s *Set) list() []*file {
 	}
 	// Of two files that start alike, the first is taken for the log and the second for its copy.
 	slices.SortFunc(l.files, func(a, b *file) int {
-		return cmp.Or(cmp.Compare(a.packing(), b.packing()), cmp.Compare(b.info.Size(), a.info.Size()), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.compressedExt(), b.compressedExt()), cmp.Compare(b.info.Size(), a.info.Size()), cmp.Compare(a.name, b.name))
 	})
 	return l.files
 }
 
 // add takes a file, or every file below a folder but for hidden ones.
-func (l *listing) add(name string, stray bool) {
+func (l *listing) add(name string, onlyIfKnown bool) {
 	info, err := os.Stat(name)
 	if err != nil {
 		l.unreadable(name, err)
 		return
 	}
-	f := &file{name: name, inode: InodeOf(name), info: info, stray: stray}
-	if f.path, _ = filepath.Abs(name); info.IsDir() {
+	f := &file{name: name, inode: InodeOf(name), info: info, onlyIfKnown: onlyIfKnown}
+	f.path, _ = filepath.Abs(name)
+	if info.IsDir() {
 		f.path, _ = filepath.EvalSymlinks(f.path)
 	}
 	if l.seen[f.id()] || l.isOwn(info) {
 		return
 	}
-	if l.seen[f.id()] = true; info.Mode().IsRegular() {
+	l.seen[f.id()] = true
+	if info.Mode().IsRegular() {
 		l.files = append(l.files, f)
 	} else if info.IsDir() {
 		for _, entry := range l.entries(name) {
@@ -141,7 +143,8 @@ func (l *listing) unreadable(name string, err error) {
 // rotatedEnding matches what logrotate and its like add to a name: .1, -20260826, .2.gz.
 var rotatedEnding = regexp.MustCompile(`^[._-]\d[\d._:T-]*(\.gz|\.zst)?$`)
 
-// addRotated takes the neighbours of a name. Only those that it was rotated to of late can be new logs.
+// addRotated adds the files in the same folder whose names start like this one. Such a file
+// can be a new log only if it has a rotation's ending and was modified lately.
 func (l *listing) addRotated(name string) {
 	base := filepath.Base(name)
 	stem, entries := strings.TrimSuffix(base, filepath.Ext(base)), l.entries(filepath.Dir(name))
@@ -156,7 +159,8 @@ func (l *listing) addRotated(name string) {
 		}
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
 			ending, isLonger := strings.CutPrefix(entry.Name(), base)
-			l.add(neighbour, !isLonger || !rotatedEnding.MatchString(ending) || info.ModTime().Before(l.since))
+			rotatedLately := isLonger && rotatedEnding.MatchString(ending) && !info.ModTime().Before(l.since)
+			l.add(neighbour, !rotatedLately)
 		}
 	}
 }

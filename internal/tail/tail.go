@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -25,8 +24,8 @@ import (
 )
 
 const (
-	heldFor       = 24 * time.Hour // a quiet file is kept open
-	rememberedFor = time.Hour      // a lost log can be taken over
+	heldFor       = 24 * time.Hour // how long a quiet file is kept open
+	rememberedFor = time.Hour      // how long another file can take over a lost log
 )
 
 // A Set is the logs that some patterns name.
@@ -36,24 +35,19 @@ type Set struct {
 	pause    time.Duration
 	since    time.Time
 
-	logs     []*log
-	idle     map[string]idleFile // by id
-	failures map[string]*failure
-	doubted  map[string]bool
-	notes    []Note
+	logs      []*log
+	idle      map[string]idleFile // by id
+	failures  map[string]*failure // by id
+	postponed map[string]bool     // by id, the files that this Poll has put off until after a pause
+	notes     []Note
 }
 
-// An idleFile was found to be a copy of a log, or nothing of any.
+// An idleFile is not read: it is a copy of a log, or no pattern names it and it continues no log.
 type idleFile struct {
 	stamp   trail.Stamp
 	copyOf  *log
-	length  int64
+	length  int64 // of its content, if it is a copy
 	checked time.Time
-}
-
-type failure struct {
-	text               string
-	since, last, retry time.Time
 }
 
 // A Note is something that an operator should be told once.
@@ -111,18 +105,21 @@ func (s *Set) isOwn(info fs.FileInfo) bool {
 
 // Poll returns what is new. Nothing is passed over until its Read is committed.
 func (s *Set) Poll(ctx context.Context) []*Read {
-	// Files are not seen all at one instant. So one that only starts like a
-	// log is new only if it still does after a pause, and was not caught in a rotation.
+	// A scan can catch a rotation halfway. So a file that starts like a known log,
+	// and neither continues nor copies it, counts as new only if it is still so after a pause.
 	const pause = 50 * time.Millisecond
-	for s.doubted = map[string]bool{}; ; time.Sleep(pause) {
-		before := len(s.doubted)
-		if reads := s.look(ctx); len(s.doubted) == before {
+	s.postponed = map[string]bool{}
+	for {
+		before := len(s.postponed)
+		if reads := s.scan(ctx); len(s.postponed) == before {
 			return reads
 		}
+		time.Sleep(pause)
 	}
 }
 
-func (s *Set) look(ctx context.Context) (reads []*Read) {
+// scan checks each log in its own file, and then identifies the files that are left.
+func (s *Set) scan(ctx context.Context) (reads []*Read) {
 	s.logs = slices.DeleteFunc(s.logs, func(l *log) bool {
 		if l.ReadBytes == 0 { // it was never committed, and may turn out to be another log
 			l.release()
@@ -130,9 +127,9 @@ func (s *Set) look(ctx context.Context) (reads []*Read) {
 		return l.ReadBytes == 0
 	})
 	began, files := time.Now(), s.list()
-	free := map[string]*file{}
+	unclaimed := map[string]*file{}
 	for _, f := range files {
-		free[f.id()] = f
+		unclaimed[f.id()] = f
 	}
 	var lost []*log
 	for _, l := range s.logs {
@@ -140,18 +137,22 @@ func (s *Set) look(ctx context.Context) (reads []*Read) {
 			continue
 		}
 		id := l.id()
-		if read, kept := s.check(ctx, l, free[id]); !kept {
-			l.lose()
+		read, kept := s.check(ctx, l, unclaimed[id])
+		if !kept {
+			l.markLost()
 			lost = append(lost, l)
-		} else if delete(free, id); read != nil {
+			continue
+		}
+		delete(unclaimed, id)
+		if read != nil {
 			reads = append(reads, read)
 		}
 	}
 	for _, f := range files {
-		if free[f.id()] == nil || s.waits(f.id()) {
+		if unclaimed[f.id()] == nil || s.isPaused(f.id()) {
 			continue
 		}
-		if read, err := s.place(ctx, f); err != nil {
+		if read, err := s.identify(ctx, f); err != nil {
 			s.fail(f.id(), f.name, err, s.pause)
 		} else if read != nil {
 			reads = append(reads, read)
@@ -160,17 +161,20 @@ func (s *Set) look(ctx context.Context) (reads []*Read) {
 	for _, l := range lost {
 		s.noteCut(l, files)
 	}
-	s.tidy(began, free, reads)
+	s.forgetStale(began, unclaimed, reads)
 	slices.SortStableFunc(reads, func(a, b *Read) int { return a.log.file.info.ModTime().Compare(b.log.file.info.ModTime()) })
 	return reads
 }
 
-// check looks at a log in its own file, which the listing may not have.
+// check reports whether a log is still in its own file, and returns what is new there.
+// If the listing lacks that file, f is nil, but the file may still be held open.
 func (s *Set) check(ctx context.Context, l *log, f *file) (read *Read, kept bool) {
 	if f == nil && l.handle != nil {
 		if info, err := l.handle.Stat(); err == nil {
-			f, l.left = &file{name: l.file.name, path: l.Path, inode: l.Inode, info: info}, !isDeleted(info)
-			if l.settle(f); !l.mayGrow() && (!l.hasNews() || s.failures[l.id()] != nil) {
+			f = &file{name: l.file.name, path: l.Path, inode: l.Inode, info: info}
+			l.movedAway = !isDeleted(info)
+			l.setFile(f)
+			if !l.mayGrow() && (!l.needsReading() || s.failures[l.id()] != nil) {
 				return nil, false
 			}
 		}
@@ -178,11 +182,11 @@ func (s *Set) check(ctx context.Context, l *log, f *file) (read *Read, kept bool
 	if f == nil {
 		return nil, false
 	}
-	l.settle(f)
-	if s.waits(l.id()) {
+	l.setFile(f)
+	if s.isPaused(l.id()) {
 		return nil, true
 	}
-	if !l.hasNews() {
+	if !l.needsReading() {
 		if holdsFiles && time.Since(f.info.ModTime()) < heldFor {
 			_, _ = l.view() // if it cannot be opened, that shows when it changes
 		} else {
@@ -202,31 +206,41 @@ func (s *Set) check(ctx context.Context, l *log, f *file) (read *Read, kept bool
 	if !is {
 		return nil, false
 	}
-	return s.goOn(l, more), true
+	return s.nextRead(l, more), true
 }
 
-func (s *Set) goOn(l *log, more bool) *Read {
-	if !more && !l.hasLastWords() {
+// nextRead returns a Read of what is new in a log, or nil if nothing is.
+func (s *Set) nextRead(l *log, more bool) *Read {
+	if !more && !l.hasAbandonedLine() {
 		l.Followed.Stamp, l.unsaved = stampOf(l.file.info), true
 		return nil
 	}
 	return &Read{Name: l.Name, Path: l.Path, Whole: l.Stored() == 0, set: s, log: l}
 }
 
-// place finds out what a file is that no log is in.
-func (s *Set) place(ctx context.Context, f *file) (*Read, error) {
+// stillIdle reports whether a file that was idle can be passed over without reading it again.
+func (s *Set) stillIdle(f *file) bool {
 	idle, known := s.idle[f.id()]
-	switch unchanged := idle.stamp == stampOf(f.info); {
+	unchanged := idle.stamp == stampOf(f.info)
+	switch {
 	case !known:
-	case idle.copyOf == nil && unchanged && f.stray:
-		return nil, nil
+		return false
 	case idle.copyOf == nil:
-	case idle.copyOf.file != nil && (unchanged || !isDue(idle.checked, idle.length)), unchanged && idle.length < idle.copyOf.ReadBytes:
+		return unchanged && f.onlyIfKnown
+	case idle.copyOf.file == nil: // the log is lost, and a copy that is long enough takes it over
+		return unchanged && idle.length < idle.copyOf.ReadBytes
+	}
+	return unchanged || !isDue(idle.checked, idle.length)
+}
+
+// identify finds out whether a file that holds no log continues a lost one, copies one, or is new.
+func (s *Set) identify(ctx context.Context, f *file) (*Read, error) {
+	if s.stillIdle(f) {
 		return nil, nil
 	}
 	handle, err := f.open()
 	if err != nil {
-		if f.stray {
+		if f.onlyIfKnown {
 			return nil, nil
 		}
 		return nil, err
@@ -234,10 +248,10 @@ func (s *Set) place(ctx context.Context, f *file) (*Read, error) {
 	defer handle.Close()
 	v := view{handle, f.info.Size()}
 	head, err := v.bytes(ctx, 0, edgeSize)
-	if err != nil && !f.stray {
+	if err != nil && !f.onlyIfKnown {
 		return nil, err
 	}
-	idle = idleFile{stamp: stampOf(f.info), checked: time.Now()}
+	idle := idleFile{stamp: stampOf(f.info), checked: time.Now()}
 	alike := s.startingLike(ctx, head)
 	for _, l := range alike {
 		if l.file == nil {
@@ -245,32 +259,34 @@ func (s *Set) place(ctx context.Context, f *file) (*Read, error) {
 				return nil, err
 			} else if is {
 				delete(s.idle, f.id())
-				l.settle(f)
-				return s.goOn(l, more), nil
+				l.setFile(f)
+				return s.nextRead(l, more), nil
 			}
 		} else if original, err := l.view(); err == nil && idle.copyOf == nil {
-			if is, length, err := v.begins(ctx, original); err != nil {
+			if is, length, err := v.isPrefixOf(ctx, original); err != nil {
 				return nil, err
 			} else if is {
 				idle.copyOf, idle.length = l, length
 			}
 		}
 	}
-	if idle.copyOf == nil && len(alike) > 0 && !s.doubted[f.id()] {
-		s.doubted[f.id()] = true
+	if idle.copyOf == nil && len(alike) > 0 && !s.postponed[f.id()] {
+		s.postponed[f.id()] = true
 		return nil, nil
 	}
-	if idle.copyOf != nil || f.stray {
+	if idle.copyOf != nil || f.onlyIfKnown {
 		s.idle[f.id()] = idle
 		return nil, nil
-	} else if len(head) == 0 {
+	}
+	if len(head) == 0 {
 		return nil, nil
 	}
-	l := &log{seen: newSeen(), Name: f.name, Followed: &trail.Position{Head: prefixOf(head)}}
+	l := &log{seen: newFingerprint(), Name: f.name, Followed: &trail.Position{Head: prefixOf(head)}}
 	rand.Read(l.Followed.ID[:])
-	l.ReadSHA256, s.logs = l.seen.sum(), append(s.logs, l)
-	l.settle(f)
-	return s.goOn(l, true), nil
+	l.ReadSHA256 = l.seen.sum()
+	s.logs = append(s.logs, l)
+	l.setFile(f)
+	return s.nextRead(l, true), nil
 }
 
 // startingLike returns the logs that start with head, or with what was read of them, the longest first.
@@ -297,7 +313,7 @@ func (s *Set) startingLike(ctx context.Context, head []byte) (alike []*log) {
 
 // noteCut reports a log that was just lost, if something else is in its place and no copy of it was found.
 func (s *Set) noteCut(l *log, files []*file) {
-	if l.file != nil || l.left || l.Stored() == 0 {
+	if l.file != nil || l.movedAway || l.Stored() == 0 {
 		return
 	}
 	for _, idle := range s.idle {
@@ -305,15 +321,15 @@ func (s *Set) noteCut(l *log, files []*file) {
 			return
 		}
 	}
-	if i := slices.IndexFunc(files, func(f *file) bool { return f.path == l.Path && !f.stray }); i >= 0 && files[i].name == l.Name {
+	if i := slices.IndexFunc(files, func(f *file) bool { return f.path == l.Path && !f.onlyIfKnown }); i >= 0 && files[i].name == l.Name {
 		s.notes = append(s.notes, Note{Cut: true, Text: fmt.Sprintf(
 			"%s was cut or rewritten, and no copy of it lies beside it. The %d bytes that were read stay protected; anything after them is not. It is read again from its start",
 			l.Name, l.Stored())})
 	}
 }
 
-// tidy forgets what is gone.
-func (s *Set) tidy(began time.Time, free map[string]*file, reads []*Read) {
+// forgetStale drops the logs, idle files and failures that are out of date.
+func (s *Set) forgetStale(began time.Time, unclaimed map[string]*file, reads []*Read) {
 	s.logs = slices.DeleteFunc(s.logs, func(l *log) bool {
 		if !holdsFiles {
 			l.release()
@@ -321,50 +337,16 @@ func (s *Set) tidy(began time.Time, free map[string]*file, reads []*Read) {
 		// A log that today's patterns do not name may be followed again.
 		return l.file == nil && time.Since(l.lostAt) > rememberedFor && (l.Inode == "" || InodeOf(l.Path) != l.Inode)
 	})
-	maps.DeleteFunc(s.idle, func(id string, _ idleFile) bool { return free[id] == nil })
+	maps.DeleteFunc(s.idle, func(id string, _ idleFile) bool { return unclaimed[id] == nil })
 	maps.DeleteFunc(s.failures, func(id string, f *failure) bool {
 		return f.last.Before(began) && !slices.ContainsFunc(reads, func(r *Read) bool { return r.log.id() == id })
 	})
-}
-
-func (s *Set) waits(id string) bool {
-	f := s.failures[id]
-	if f == nil || time.Now().After(f.retry) {
-		return false
-	}
-	f.last = time.Now()
-	return true
-}
-
-func (s *Set) fail(id, name string, err error, pause time.Duration) {
-	if errors.Is(err, context.Canceled) {
-		return
-	}
-	now, f := time.Now(), s.failures[id]
-	if f == nil {
-		f = &failure{since: now}
-		s.failures[id] = f
-	}
-	if f.last, f.retry = now, now.Add(pause); f.text != err.Error() && !errors.Is(err, ErrMoved) {
-		f.text = err.Error()
-		s.notes = append(s.notes, Note{Text: fmt.Sprintf("%s is not protected until it can be read: %v", name, err)})
-	}
 }
 
 // Notes returns what has happened since it was last asked.
 func (s *Set) Notes() (notes []Note) {
 	notes, s.notes = s.notes, nil
 	return notes
-}
-
-// Failing returns how many files cannot be read, and since when the first of them.
-func (s *Set) Failing() (count int, since time.Time) {
-	for _, f := range s.failures {
-		if since.IsZero() || f.since.Before(since) {
-			since = f.since
-		}
-	}
-	return len(s.failures), since
 }
 
 // Len returns how many logs have a file.
@@ -377,7 +359,8 @@ func (s *Set) Len() (n int) {
 	return n
 }
 
-// Positions returns those of the logs that have no Read among reads: all of them, or those that moved since Saved.
+// Positions returns where each log stands that has no Read among reads.
+// Unless all is set, it leaves out those that have not moved since Saved.
 func (s *Set) Positions(all bool, reads []*Read) (sources []trail.Source) {
 	read := map[*log]bool{}
 	for _, r := range reads {

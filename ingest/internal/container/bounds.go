@@ -17,19 +17,20 @@ const (
 )
 
 // valueEnd finds the end of the object, array or string that starts b, on a
-// line with the given indent. It only matches brackets and quotes. Atend says
+// line with the given indent. It only matches brackets and quotes. AtEnd says
 // that no more text can follow b.
 //
 // A value may span lines, yet a torn line must not swallow those after it. So a
 // line that is indented no deeper than the first goes on only if it could not
 // start an entry, or if the value then does close.
 func valueEnd(b []byte, indent int, atEnd bool) (int, ending) {
-	const maxDoubtfulDepth = 64 // bounds how often a byte is scanned
-	depth, lines, doubt := 0, 0, 0
-	var last byte
+	const maxSuspectDepth = 64 // bounds how often a byte is scanned
+	depth, lines := 0, 0
+	suspectBreak := 0 // the first line break at which the value may have been torn
+	var last byte     // the latest byte that is not white space
 	tear := func(at int) (int, ending) {
-		if doubt > 0 {
-			return doubt, torn
+		if suspectBreak > 0 {
+			return suspectBreak, torn
 		}
 		return at, torn
 	}
@@ -61,23 +62,25 @@ func valueEnd(b []byte, indent int, atEnd bool) (int, ending) {
 				i = next
 				continue
 			}
-			if column := next - bytes.LastIndexByte(b[:next], '\n') - 1; column <= indent && bytes.IndexByte([]byte(`}]",`), b[next]) < 0 {
-				if last != '[' && last != ',' && last != ':' || depth > maxDoubtfulDepth {
+			column := next - bytes.LastIndexByte(b[:next], '\n') - 1
+			if mayStartEntry := column <= indent && bytes.IndexByte([]byte(`}]",`), b[next]) < 0; mayStartEntry {
+				if last != '[' && last != ',' && last != ':' || depth > maxSuspectDepth {
 					return tear(i)
 				}
-				if doubt == 0 {
-					doubt = i
+				if suspectBreak == 0 {
+					suspectBreak = i
 				}
 			}
 			i, lines = next-1, lines+1
 			continue
 		}
-		if last = b[i]; depth <= 0 {
+		last = b[i]
+		if depth <= 0 {
 			return i + 1, closed
 		}
 	}
-	if doubt > 0 && (atEnd || len(b) > MaxEventSize) {
-		return doubt, torn
+	if suspectBreak > 0 && (atEnd || len(b) > MaxEventSize) {
+		return suspectBreak, torn
 	}
 	return len(b), open
 }
@@ -142,7 +145,8 @@ func entryEnd(b []byte, indent int, atEnd bool) (int, ending) {
 func indentedEnd(b []byte, atEnd bool) (int, ending) {
 	for at := 0; ; {
 		i := bytes.IndexByte(b[at:], '\n')
-		if at += i + 1; i < 0 || at == len(b) {
+		at += i + 1
+		if i < 0 || at == len(b) {
 			if atEnd {
 				return 0, torn
 			}
@@ -162,7 +166,7 @@ func indentedEnd(b []byte, atEnd bool) (int, ending) {
 	}
 }
 
-// lostBlock is what a power cut leaves in the middle of a line. Text has no such run of its own.
+// lostBlock is a run of NULs, which a power cut can leave in the middle of a line. It ends an entry.
 const lostBlock = "\x00\x00\x00\x00\x00\x00\x00\x00"
 
 // skipGap returns the length of the spaces and NULs that start b. Copytruncate leaves those.

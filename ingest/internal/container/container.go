@@ -31,7 +31,7 @@ type Piece struct {
 	Text   []byte
 	Line   int64 // from 1
 	Offset int64
-	nuls   int    // that stand right before it
+	nuls   int    // how many NUL bytes stand right before it
 	table  *table // nil unless Text is a row
 }
 
@@ -70,117 +70,21 @@ type Entry struct {
 	// Envelopes names the transports' envelopes around the event.
 	Envelopes []string
 
-	// Split is set if the event came whole from a transport that splits lines. Fragment is set if this is no event yet.
-	Split    Split
+	// Split is set if the event looks whole, but came from a transport that splits lines.
+	Split Split
+	// Fragment is set if Raw is only a piece of a line, and no event yet.
 	Fragment *Fragment
 
 	// Preview says that the container marks the row as an interim result.
 	Preview bool
 
-	// Tentative says that the container has more to offer. If the visitor finds
-	// no call in this entry and says so, it gets the whole row in its place.
+	// Tentative says that a row can be read in another way: as its payload, or as a whole.
+	// If the visitor finds no call in this entry and returns false, it is offered the other.
 	Tentative bool
 }
 
-// A Wrapper is a text around an event, and how many of the event's fields are from further out.
+// A Wrapper is a text that an event was taken out of.
 type Wrapper struct {
 	Text   []byte
-	Around int
-}
-
-// Notes are what the containers say of themselves.
-type Notes struct {
-	Format     string
-	Columns    []string // of the first row
-	Previews   int64    // interim rows
-	Rows       int64    // final rows
-	Incomplete Remarks
-	Warnings   Remarks
-
-	numbered, ended  bool // a row had an offset; a row was marked as the last
-	warned, answered bool // Splunk sent a warning; it sent results, if only empty ones
-}
-
-// Add appends the notes on a later stretch of the same stream.
-func (n *Notes) Add(later Notes) {
-	if n.Format == "" {
-		n.Format = later.Format
-	}
-	if n.Columns == nil {
-		n.Columns = later.Columns
-	}
-	n.Previews += later.Previews
-	n.Rows += later.Rows
-	n.Incomplete.Join(later.Incomplete)
-	n.Warnings.Join(later.Warnings)
-	n.numbered, n.ended = n.numbered || later.numbered, n.ended && !later.numbered || later.ended
-	n.warned, n.answered = n.warned || later.warned, n.answered || later.answered
-}
-
-// Close adds what only the whole stream can show.
-func (n *Notes) Close() {
-	if n.Previews > 0 && n.Rows == 0 {
-		n.Incomplete.Addf(0, "it has %d preview rows and no final rows; export again when the search has finished", n.Previews)
-	}
-	if n.warned && !n.answered { // as when it refuses a token
-		n.Incomplete.Addf(0, "Splunk sent a warning and no results; correct the request and export again")
-	}
-	if n.numbered && !n.ended {
-		n.Incomplete.Addf(0, "its last row is not marked lastrow, so the download was cut short; export it again")
-	}
-}
-
-func (n *Notes) found(format string) {
-	if n.Format == "" {
-		n.Format = format
-	}
-}
-
-const maxRemarks = 20
-
-// Remarks keeps the first few sentences about a stream, and counts the others.
-type Remarks struct {
-	first []remark
-	more  int64
-}
-
-type remark struct {
-	line int64
-	text string
-}
-
-// Addf adds a sentence about a line, or with line 0 about the whole stream.
-func (r *Remarks) Addf(line int64, format string, args ...any) {
-	if len(r.first) >= maxRemarks && line != 0 {
-		r.more++
-		return
-	}
-	r.first = append(r.first, remark{line, fmt.Sprintf(format, args...)})
-}
-
-// Join appends later remarks.
-func (r *Remarks) Join(later Remarks) {
-	for _, m := range later.first {
-		r.Addf(m.line, "%s", m.text)
-	}
-	r.more += later.more
-}
-
-// Sentences returns the remarks, each starting with the file's name and the line.
-func (r *Remarks) Sentences(name string) (all []string) {
-	for _, m := range r.first {
-		all = append(all, Place(name, m.line)+": "+m.text)
-	}
-	if r.more > 0 {
-		all = append(all, fmt.Sprintf("%s: and %d more like these", name, r.more))
-	}
-	return all
-}
-
-// Place names a line of a file, or with line 0 the file.
-func Place(name string, line int64) string {
-	if line == 0 {
-		return name
-	}
-	return fmt.Sprintf("%s: line %d", name, line)
+	Around int // how many of Entry.Around come from the containers outside it
 }

@@ -124,28 +124,31 @@ func headerScore(names []string, isField func(string) bool) int {
 	return 1 + known
 }
 
-// csv takes each record. A line of JSON among them is an entry of its own kind.
+// csv takes each record. A line of JSON among them is taken as JSON.
 func (s *splitter) csv(t *table) {
 	s.notes.found(t.format)
-	var singly int64 // up to here a stray quote was seen to reach, so each line stands alone
+	var strayQuoteEnd int64 // a stray quote reaches to this offset, so each line before it is a record by itself
 	for s.err == nil && len(s.peek(2)) > 0 {
-		if s.mark(); bytes.HasPrefix(s.rest(), []byte(`{"`)) {
+		s.mark()
+		if bytes.HasPrefix(s.rest(), []byte(`{"`)) {
 			s.entry()
 			continue
 		}
 		line, ended := s.find(0, "\n")
 		n := line
-		if here := s.offset + int64(s.pos); here >= singly && bytes.Count(s.rest()[:n], []byte(`"`))%2 == 1 {
+		if here := s.offset + int64(s.pos); here >= strayQuoteEnd && bytes.Count(s.rest()[:n], []byte(`"`))%2 == 1 {
 			var how ending
 			n, how = s.measure(func(b []byte, _ int, atEnd bool) (int, ending) { return recordEnd(b, byte(t.comma), atEnd) })
-			if next, _, _ := bytes.Cut(s.rest()[line:], []byte("\n")); how == open && (s.waits || !t.isWhole(next)) || how == closed && s.recordMayGoOn(s.rest()[:n]) {
+			// A quote that never closes is a stray one if a whole record follows. Otherwise the file is cut off.
+			next, _, _ := bytes.Cut(s.rest()[line:], []byte("\n"))
+			if how == open && (s.needsNewline || !t.isWhole(next)) || how == closed && s.recordMayGoOn(s.rest()[:n]) {
 				s.cutOff(halfWritten)
 				return
 			}
 			if how != closed {
-				singly, n = here+int64(n), line
+				strayQuoteEnd, n = here+int64(n), line
 			}
-		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 {
+		} else if !ended && len(bytes.Trim(s.rest(), " \t\r\x1a")) == 0 { // 0x1a ends a DOS file
 			return
 		} else if !ended && (!t.isWhole(s.rest()) || s.recordMayGoOn(s.rest())) {
 			s.cutOff(halfWritten)
@@ -157,7 +160,7 @@ func (s *splitter) csv(t *table) {
 
 // recordMayGoOn reports whether a record is the last, and its writer may not have finished its last cell.
 func (s *splitter) recordMayGoOn(record []byte) bool {
-	return len(record) == len(s.rest()) && !bytes.HasSuffix(record, []byte("\n")) && (s.waits || s.growing && !bytes.HasSuffix(record, []byte(`"`)))
+	return len(record) == len(s.rest()) && !bytes.HasSuffix(record, []byte("\n")) && (s.needsNewline || s.growing && !bytes.HasSuffix(record, []byte(`"`)))
 }
 
 // isWhole reports whether a line has all its cells, and no JSON left open in the

@@ -25,7 +25,7 @@ type cursor struct {
 	offset int64 // of buf[0]
 	line   int64 // of buf[pos]
 	pieces []Piece
-	nuls   int // right before pos
+	nuls   int // how many NUL bytes stand right before pos
 
 	digest hash.Hash // of all before buf
 	whole  int64     // where the last whole entry ends
@@ -58,7 +58,9 @@ func (c *cursor) more() bool {
 	n := copy(c.buf, kept)
 	for n < len(c.buf) && !c.eof {
 		read, err := c.r.Read(c.buf[n:])
-		if n, c.eof = n+read, err != nil; err != io.EOF {
+		n += read
+		c.eof = err != nil
+		if err != io.EOF {
 			c.err = err
 		}
 	}

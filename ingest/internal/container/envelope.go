@@ -93,7 +93,8 @@ type condition struct {
 
 func (c *condition) UnmarshalText(text []byte) error {
 	name, values, compares := strings.Cut(string(text), "=")
-	if c.path = strings.Split(name, "."); compares {
+	c.path = strings.Split(name, ".")
+	if compares {
 		c.values = strings.Split(values, "|")
 	}
 	return nil
@@ -104,6 +105,7 @@ func (c condition) holds(v jsontree.Value) bool {
 	return found.Exists() && (c.values == nil || slices.Contains(c.values, string(found.Text())))
 }
 
+// writes reports whether the transport puts this key in its envelope.
 func (e *envelope) writes(key []byte) bool {
 	return slices.ContainsFunc(e.Needs, func(c condition) bool { return c.path[0] == string(key) }) ||
 		slices.ContainsFunc(e.May, func(name string) bool {
@@ -165,7 +167,8 @@ var builtinRules = sync.OnceValues(func() (*Rules, error) {
 	return r, r.add(builtin)
 })
 
-// Compile returns the built-in envelopes, behind those of some shapes files. Drop has the paths to take out of each event.
+// Compile returns the envelopes of some shapes files, then the built-in ones.
+// Drop has the paths to take out of each event.
 func Compile(files, drop []string) (*Rules, error) {
 	r := new(Rules)
 	for _, file := range files {
@@ -174,17 +177,19 @@ func Compile(files, drop []string) (*Rules, error) {
 		}
 	}
 	for _, name := range drop {
-		if r.drop = append(r.drop, strings.Split(name, ".")); slices.Contains(r.drop[len(r.drop)-1], "") {
+		keys := strings.Split(name, ".")
+		if slices.Contains(keys, "") {
 			return nil, fmt.Errorf("--drop: %q is no path of keys, such as shipper or meta.offset", name)
 		}
+		r.drop = append(r.drop, keys)
 	}
 	known, err := builtinRules()
 	r.objects, r.headers = append(r.objects, known.objects...), append(r.headers, known.headers...)
 	return r, err
 }
 
-// Names returns the names of the envelopes in a shapes file.
-func Names(file string) (names []string) {
+// EnvelopeNames returns the names of the envelopes in a shapes file.
+func EnvelopeNames(file string) (names []string) {
 	var r Rules
 	_ = r.add(file) // Compile reports a bad file
 	for _, e := range slices.Concat(r.objects, r.headers) {
@@ -217,16 +222,6 @@ func (r *Rules) add(file string) error {
 	}
 	if slices.ContainsFunc(all, func(e *envelope) bool { return e.Each != nil && e.row == nil }) {
 		return errors.New("one with each needs a later one that is inside it")
-	}
-	return nil
-}
-
-// envelopeOf returns the first envelope that an object fits, or nil.
-func (r *Rules) envelopeOf(v jsontree.Value) *envelope {
-	for _, e := range r.objects {
-		if e.fits(v) {
-			return e
-		}
 	}
 	return nil
 }

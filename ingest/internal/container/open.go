@@ -13,7 +13,7 @@ import (
 // maxWrappers is how many containers deep an event may lie. Deeper ones are events themselves.
 const maxWrappers = 8
 
-var errHeadless = errors.New("the start of its JSON is missing")
+var errNoStart = errors.New("the start of its JSON is missing")
 
 // An Opener unwraps pieces. It serves one goroutine.
 type Opener struct {
@@ -27,7 +27,7 @@ type Opener struct {
 	line    int64
 	around  Fields
 	depth   int
-	preview bool                           // the row in hand is marked as one
+	preview bool                           // the current row is marked as a preview
 	visited int                            // events so far
 	trees   [maxWrappers + 4]jsontree.Tree // one for each depth
 	entry   Entry
@@ -35,17 +35,18 @@ type Opener struct {
 
 	wrappers   []Wrapper
 	envelopes  []string
-	split      Split // of the whole line in hand
+	split      Split // set while a line that looks whole is opened
 	statements []Statement
 
-	firstKey   []byte // of the latest object
-	candidates Rules  // the envelopes that have that key
+	firstKey   []byte      // of the latest object
+	candidates []*envelope // those that can have that key
 }
 
 // Open visits the events in p.
 func (o *Opener) Open(p Piece) {
 	o.line, o.around, o.preview = p.Line, o.around[:0], false
-	if o.wrappers = o.wrappers[:0]; 0 < p.nuls && p.nuls < MaxEventSize {
+	o.wrappers = o.wrappers[:0]
+	if 0 < p.nuls && p.nuls < MaxEventSize { // a trail may have registered the line with the NULs before it
 		o.wrappers = append(o.wrappers, Wrapper{Text: append(make([]byte, p.nuls), p.Text...)})
 	}
 	if p.table == nil {
@@ -114,7 +115,8 @@ func (o *Opener) visit(e Entry) bool {
 	}
 	e.Line, e.Around, e.Preview, e.Split = o.line, o.around, o.preview, o.split
 	e.Wrappers, e.Envelopes = o.wrappers, o.envelopes
-	o.entry, o.visited = e, o.visited+1
+	o.visited++
+	o.entry = e // passing &e would allocate
 	return o.Visit(&o.entry)
 }
 
@@ -122,8 +124,8 @@ func (o *Opener) visit(e Entry) bool {
 func (o *Opener) parse(raw []byte) Entry {
 	e, tree := Entry{Raw: raw}, &o.trees[o.depth]
 	if !startsObject(raw) {
-		if before, _, _ := bytes.Cut(raw, []byte("{")); bytes.HasSuffix(raw, []byte("}")) && bytes.Contains(before, []byte(`":`)) && bytes.Contains(before, []byte(`,"`)) {
-			e.Err = errHeadless
+		if lacksStart(raw) {
+			e.Err = errNoStart
 		}
 		return e
 	}
@@ -132,10 +134,18 @@ func (o *Opener) parse(raw []byte) Entry {
 	return e
 }
 
+// lacksStart reports whether text looks like the end of a JSON object whose start was lost.
+func lacksStart(text []byte) bool {
+	before, _, _ := bytes.Cut(text, []byte("{"))
+	return bytes.HasSuffix(text, []byte("}")) && bytes.Contains(before, []byte(`":`)) && bytes.Contains(before, []byte(`,"`))
+}
+
 // text opens what may be one event, as it nearly always is, or several.
 func (o *Opener) text(b []byte) {
 	tree := &o.trees[o.depth]
-	if start := jsontree.SkipSpace(b, 0); start < len(b) && (b[start] == '{' || b[start] == '"' && o.depth == 0 || startsArray(b[start:])) && tree.ParseAll(b) == nil {
+	start := b[jsontree.SkipSpace(b, 0):]
+	mayBeJSON := len(start) > 0 && (start[0] == '{' || start[0] == '"' && o.depth == 0 || startsArray(start))
+	if mayBeJSON && tree.ParseAll(b) == nil {
 		o.value(tree.Root())
 		return
 	}
@@ -164,7 +174,7 @@ func (o *Opener) text(b []byte) {
 func (o *Opener) value(v jsontree.Value) {
 	switch v.Kind() {
 	case jsontree.Array:
-		if !hasChildren(v) && o.depth > 0 {
+		if !v.First().Exists() && o.depth > 0 {
 			o.visit(Entry{Raw: v.Raw()})
 		}
 		for element := range v.Children() {
@@ -179,18 +189,13 @@ func (o *Opener) value(v jsontree.Value) {
 		o.text(v.Text())
 		o.depth--
 	default:
-		// What looks like a wrapper and holds no event is one itself. Only the file has notices.
-		if before := o.visited; o.depth >= maxWrappers || !o.unwrap(v) || o.visited == before && o.depth > 0 {
+		before := o.visited
+		unwrapped := o.depth < maxWrappers && o.unwrap(v)
+		// Only an outermost wrapper may be empty, as Splunk's messages are. An empty inner one is itself an event.
+		if !unwrapped || o.visited == before && o.depth > 0 {
 			o.visit(Entry{Raw: v.Raw(), JSON: v})
 		}
 	}
-}
-
-func hasChildren(v jsontree.Value) bool {
-	for range v.Children() {
-		return true
-	}
-	return false
 }
 
 // unwrap opens v if it is a wrapper around events.
@@ -198,26 +203,27 @@ func (o *Opener) unwrap(v jsontree.Value) bool {
 	return o.splunkExport(v) || o.splunkResults(v) || o.hec(v) || o.envelope(v) || o.otlp(v) || o.splunkRow(v) || o.recovered(v) || o.dropFrom(v)
 }
 
-// A doubt says when the event is not a container's payload, but the whole row or record around it.
-type doubt uint8
+// An eventChoice says whether a row's event is its payload, such as _raw, or the whole row.
+// A payload that holds a call is always the event.
+type eventChoice uint8
 
 const (
-	// payloadIsEvent: only a line of text that is no call can be a mere label for a row that is one.
-	payloadIsEvent doubt = iota
-	// rowMayBeCall: any payload that is no call can be.
+	// payloadIsEvent takes the row only if it is a call, and the payload is one line of text.
+	payloadIsEvent eventChoice = iota
+	// rowMayBeCall takes the row if it is a call.
 	rowMayBeCall
-	// rowIsEvent: the row has more to say than its payload, so it is the event unless the payload is a call.
+	// rowIsEvent takes the row, call or not.
 	rowIsEvent
 )
 
 // body opens a container's payload, or else the row that whole returns.
-func (o *Opener) body(payload []byte, doubt doubt, whole func() []byte) {
+func (o *Opener) body(payload []byte, choice eventChoice, whole func() []byte) {
 	o.depth++
 	defer func() { o.depth-- }()
 	payload = trimEnding(payload[jsontree.SkipSpace(payload, 0):])
 	if len(payload) > 0 {
 		isLine := !startsObject(payload) && !startsArray(payload) && !bytes.Contains(payload, []byte("\n"))
-		if !isLine && doubt == payloadIsEvent {
+		if !isLine && choice == payloadIsEvent {
 			o.text(payload)
 			return
 		}
@@ -230,11 +236,13 @@ func (o *Opener) body(payload []byte, doubt doubt, whole func() []byte) {
 			return
 		}
 		if e.JSON.Exists() {
-			if e.Raw = e.JSON.Raw(); o.dropFrom(e.JSON) {
+			e.Raw = e.JSON.Raw()
+			if o.dropFrom(e.JSON) {
 				return
 			}
 		}
-		if e.Tentative = true; o.visit(e) {
+		e.Tentative = true
+		if o.visit(e) {
 			return
 		}
 	}
@@ -242,7 +250,8 @@ func (o *Opener) body(payload []byte, doubt doubt, whole func() []byte) {
 	if len(payload) == 0 && e.Err == nil && e.JSON.Exists() && o.dropFrom(e.JSON) {
 		return
 	}
-	if e.Tentative = len(payload) > 0 && doubt != rowIsEvent; !o.visit(e) && e.Tentative {
+	e.Tentative = len(payload) > 0 && choice != rowIsEvent
+	if !o.visit(e) && e.Tentative {
 		o.text(payload)
 	}
 }

@@ -43,7 +43,7 @@ func (o *Opener) otlp(v jsontree.Value) bool {
 
 func (o *Opener) otlpRecord(record jsontree.Value) {
 	from := len(o.around)
-	for _, name := range []string{"observedTimeUnixNano", "timeUnixNano"} {
+	for _, name := range []string{"observedTimeUnixNano", "timeUnixNano"} { // the later one counts
 		if at := record.Get(name); string(at.Text()) != "0" {
 			o.push(Field{name: timeField, json: at, transport: event.OTLP})
 		}
@@ -52,15 +52,15 @@ func (o *Opener) otlpRecord(record jsontree.Value) {
 	if record.Get("body").Get("kvlistValue").Exists() {
 		payload = appendAnyValue(nil, record.Get("body"))
 	}
-	doubt := rowMayBeCall
-	if !startsObject(payload) && !startsArray(payload) && hasChildren(record.Get("attributes")) {
-		doubt = rowIsEvent
+	choice := rowMayBeCall
+	if !startsObject(payload) && !startsArray(payload) && record.Get("attributes").First().Exists() {
+		choice = rowIsEvent
 	}
 	text, before := quoteIntegers(record), len(o.wrappers)
 	if len(text) != len(record.Raw()) {
 		o.wrappers = append(o.wrappers, Wrapper{record.Raw(), len(o.around)})
 	}
-	o.body(payload, doubt, func() []byte { return text })
+	o.body(payload, choice, func() []byte { return text })
 	o.wrappers = o.wrappers[:before]
 	o.around = o.around[:from]
 }
@@ -77,11 +77,13 @@ func quoteIntegers(record jsontree.Value) []byte {
 				continue
 			}
 			start := child.Offset() - record.Offset()
-			text = append(append(append(append(text, record.Raw()[copied:start]...), '"'), child.Raw()...), '"')
+			text = append(text, record.Raw()[copied:start]...)
+			text = jsontree.AppendString(text, child.Raw())
 			copied = start + len(child.Raw())
 		}
 	}
-	if walk(record); text == nil {
+	walk(record)
+	if text == nil {
 		return record.Raw()
 	}
 	return append(text, record.Raw()[copied:]...)

@@ -25,7 +25,7 @@ type recoveredLayer struct {
 	Source    string          `json:"source,omitzero"`
 }
 
-// recovered opens a recoveredLine. Inside another container, any caller could have written it.
+// recovered opens a recoveredLine, but not inside another container: there any caller could have written it.
 func (o *Opener) recovered(v jsontree.Value) bool {
 	if o.depth > 0 || !hasOnly(v, func(key []byte) bool {
 		return string(key) == "trailctl_event" || string(key) == "trailctl_base64" || string(key) == "context"

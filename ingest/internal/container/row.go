@@ -42,7 +42,7 @@ func (fields Fields) Get(name string) []byte {
 	return nil
 }
 
-// A Statement is the text of the parts of one layer of a context.
+// A Statement is one layer of a context, with its time not yet parsed.
 type Statement struct {
 	Transport          event.Transport
 	Time, Host, Source []byte
@@ -74,7 +74,7 @@ func partNamesOf(transport event.Transport) partNames {
 }
 
 // AppendStatements appends what each transport says of the event, outermost
-// first. Where one transport wraps an event twice, its inner word counts.
+// first. Where one transport wraps an event twice, the inner wrapper's values count.
 func (fields Fields) AppendStatements(all []Statement) []Statement {
 	for len(fields) > 0 {
 		transport := fields[0].transport
@@ -169,7 +169,7 @@ func (o *Opener) pushMembers(object jsontree.Value) (from int) {
 }
 
 // row opens the row whose fields start at o.around[from], and then drops them.
-func (o *Opener) row(from int, doubt doubt) {
+func (o *Opener) row(from int, choice eventChoice) {
 	row := o.around[from:]
 	var payload []byte
 	var several [][]byte
@@ -184,11 +184,11 @@ func (o *Opener) row(from int, doubt doubt) {
 		}
 	}
 	whole := func() []byte { return o.rowEvent(row) }
-	for _, payload := range several {
+	for _, payload := range several { // each is an event, and the row is none
 		o.body(payload, payloadIsEvent, func() []byte { return []byte("{}") })
 	}
 	if several == nil {
-		o.body(payload, doubt, whole)
+		o.body(payload, choice, whole)
 	}
 	o.around = o.around[:from]
 }
@@ -222,6 +222,7 @@ func (o *Opener) rowEvent(row Fields) []byte {
 	return append(object, '}')
 }
 
+// isSplunkOwn reports whether Splunk adds a field of this name to every event.
 func isSplunkOwn(name []byte) bool {
 	switch string(name) {
 	case "_time", "_bkt", "_cd", "_indextime", "_kv", "_serial", "_si", "_sourcetype", "_subsecond", "_eventtype_color", "_meta",

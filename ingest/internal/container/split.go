@@ -31,8 +31,9 @@ type Summary struct {
 	Whole  int64    // the bytes up to the end of the last whole entry
 	SHA256 [32]byte // of those bytes
 
-	// Rest is from where it can be split again once it has grown. It can be from any piece too, unless they are Nested.
-	Rest   Mark
+	// Rest is where splitting can start again once the stream has grown.
+	Rest Mark
+	// Nested says that pieces lie inside an array or a document. If not, it can start again at any piece too.
 	Nested bool
 }
 
@@ -43,25 +44,26 @@ const byteOrderMark = "\xef\xbb\xbf"
 
 type splitter struct {
 	*cursor
-	notes   Notes
-	indent  int   // of the current line
-	newline int64 // no line ends between the cursor and this offset
-	cut     bool
-	nested  bool
-	waits   bool // for the ending of a last line, unless that is JSON
-	restart Mark // the latest place that is inside nothing
+	notes     Notes
+	indent    int   // of the current line
+	scannedTo int64 // no line ends between the cursor and this offset
+	cut       bool  // the rest of the stream was given up
+	nested    bool
+	restart   Mark // the latest place outside any array or document
 
-	growing  bool   // the stream may be in the middle of a line
-	lastText []byte // the latest line that is not JSON
+	growing      bool   // the stream may be in the middle of a line
+	needsNewline bool   // a last line that is not JSON is taken only once it has its line ending
+	lastText     []byte // the latest line that is not JSON
 }
 
 // SplitStream cuts UTF-8 text into pieces and emits them in order, in chunks of
 // bounded size. IsField tells the names that mark a line as a CSV header.
 func SplitStream(stream Stream, isField func(name string) bool, emit func([]Piece) error) (Summary, error) {
-	s := splitter{cursor: newCursor(stream, emit), growing: stream.Growing, waits: stream.Growing && stream.Followed}
+	s := splitter{cursor: newCursor(stream, emit), growing: stream.Growing, needsNewline: stream.Growing && stream.Followed}
 	s.offset, s.line = stream.From.Offset, max(1, stream.From.Line)
 	s.mark()
-	if s.skipSpace(); stream.From.Offset > 0 {
+	s.skipSpace()
+	if stream.From.Offset > 0 {
 		head := bytes.TrimPrefix(stream.Head, []byte(byteOrderMark))
 		t, _ := findHeader(head[skipGap(head):], len(stream.Head) < HeadSize, isField)
 		s.lines(t)
@@ -89,7 +91,7 @@ func (s *splitter) lines(header *table) {
 	s.mark()
 }
 
-// mark notes that all before the cursor is done with.
+// mark notes that splitting could start again at the cursor.
 func (s *splitter) mark() {
 	if !s.cut {
 		s.restart = Mark{s.offset + int64(s.pos), s.line}
@@ -136,7 +138,8 @@ const halfWritten = "in a half-written entry, which is left for next time"
 func (s *splitter) entries() {
 	for s.skipSpace() {
 		b := s.peek(lookAhead)
-		switch s.mark(); {
+		s.mark()
+		switch {
 		case startsArray(b):
 			s.nested = true
 			s.notes.found("JSON array")
@@ -150,6 +153,7 @@ func (s *splitter) entries() {
 	}
 }
 
+// entry takes one JSON object or line of text, and any comma after it.
 func (s *splitter) entry() {
 	n := s.plainLine()
 	if n == 0 {
@@ -171,8 +175,8 @@ func (s *splitter) entry() {
 	}
 }
 
-// mayGoOn reports whether an entry is a last line of text that is not plainly whole.
-// It is if it has JSON, and after that the same as the line before had.
+// mayGoOn reports whether an entry is a last line of text that its writer may still add to.
+// Such a line counts as whole if its JSON closes, and is followed by the same suffix as on the line before.
 func (s *splitter) mayGoOn(text []byte) bool {
 	if !s.growing || startsObject(text) {
 		return false
@@ -181,9 +185,9 @@ func (s *splitter) mayGoOn(text []byte) bool {
 		s.lastText = text
 		return false
 	}
-	before, _ := afterJSON(trimEnding(s.lastText))
-	after, closes := afterJSON(text)
-	return !closes || after != before || s.waits
+	usualSuffix, _ := afterJSON(trimEnding(s.lastText))
+	suffix, closes := afterJSON(text)
+	return !closes || suffix != usualSuffix || s.needsNewline
 }
 
 // plainLine returns the length of the current line if it ends with a brace and
@@ -191,14 +195,14 @@ func (s *splitter) mayGoOn(text []byte) bool {
 func (s *splitter) plainLine() int {
 	b, here := s.rest(), s.offset+int64(s.pos)
 	b = b[:min(len(b), readSize)]
-	from := int(max(s.newline-here, 0))
+	from := int(max(s.scannedTo-here, 0))
 	i := bytes.IndexByte(b[from:], '\n')
 	if i < 0 {
-		s.newline = here + int64(len(b))
+		s.scannedTo = here + int64(len(b))
 		return 0
 	}
 	i += from
-	s.newline = here + int64(i)
+	s.scannedTo = here + int64(i)
 	if i+1 < len(b) && b[i+1] == '{' && bytes.HasSuffix(trimEnding(b[:i]), []byte("}")) {
 		return i + 1
 	}

@@ -1,124 +1,11 @@
 package container
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
 	"trailctl/internal/jsontree"
 )
-
-// isResultsKey reports whether Splunk's one-document replies have this key.
-func isResultsKey(key []byte) bool {
-	switch string(key) {
-	case "preview", "init_offset", "post_process_count", "messages", "fields", "highlighted", "results", "rows", "columns":
-		return true
-	}
-	return false
-}
-
-// nextMember finds the key and the start of the value of the member after
-// b[i], which is an opening brace or a comma.
-func nextMember(b []byte, i int) (key []byte, value int, ok bool) {
-	if i = jsontree.SkipSpace(b, i+1); i == len(b) || b[i] != '"' {
-		return nil, 0, false
-	}
-	end := stringEnd(b, i+1)
-	colon := jsontree.SkipSpace(b, min(end+1, len(b)))
-	if colon == len(b) || b[colon] != ':' {
-		return nil, 0, false
-	}
-	value = jsontree.SkipSpace(b, colon+1)
-	return b[i+1 : end], value, value < len(b)
-}
-
-// rowsStart returns where the rows begin if b starts a results or json_rows
-// document, else 0. An event that merely has a key "results" has other keys too.
-func rowsStart(b []byte) (start int) {
-	named := false
-	for i := 0; i < len(b) && (b[i] == ',' || i == 0 && b[i] == '{'); {
-		key, value, ok := nextMember(b, i)
-		if !ok {
-			break
-		}
-		if !isResultsKey(key) {
-			return 0
-		}
-		named = named || string(key) == "fields"
-		if start == 0 && b[value] == '[' && (string(key) == "results" || string(key) == "rows" && named) {
-			start = value
-		}
-		n := bytes.IndexAny(b[value:], ",}\n")
-		if bytes.IndexByte([]byte(`{["`), b[value]) >= 0 {
-			var how ending
-			if n, how = valueEnd(b[value:], 0, false); how != closed {
-				break
-			}
-		}
-		if n < 0 {
-			break
-		}
-		i = jsontree.SkipSpace(b, value+n)
-	}
-	return start
-}
-
-func startsResults(b []byte) bool { return rowsStart(b[:min(len(b), lookAhead)]) > 0 }
-
-// results streams a document that can be far larger than any event.
-func (s *splitter) results() {
-	start := rowsStart(s.rest()[:min(len(s.rest()), lookAhead)])
-	head := slices.Concat(s.rest()[:start], []byte("[]}"))
-	var tree jsontree.Tree
-	if tree.ParseAll(head) != nil {
-		s.entry()
-		return
-	}
-	t := resultsTable(tree.Root())
-	s.notes.found(t.format)
-	s.add(head, nil) // for its messages
-	s.skip(start)
-	if rows := s.array(t); rows == 100 || rows == 50_000 {
-		s.notes.Warnings.Addf(0, "it has exactly %d rows, which is where Splunk stops a page of results; see docs/splunk.md for a complete export", rows)
-	}
-	if !s.skipSpace() {
-		s.cutOff("before the end of its JSON document")
-		return
-	}
-	// The members after the rows are opened as a document with no rows.
-	var tail []byte
-	const opening = `{"results":[]`
-	n, how := s.measure(func(b []byte, _ int, atEnd bool) (int, ending) {
-		for size := 256; ; size *= 2 {
-			tail = slices.Concat([]byte(opening), b[:min(size, len(b))])
-			if n, how := valueEnd(tail, 0, atEnd && size >= len(b)); how != open || size >= len(b) {
-				return n, how
-			}
-		}
-	})
-	if how == open {
-		s.cutOff("before the end of its JSON document")
-		return
-	}
-	s.add(tail[:n:n], nil)
-	s.skip(n - len(opening))
-}
-
-func resultsTable(doc jsontree.Value) *table {
-	t := &table{format: "Splunk results", preview: isTrue(doc.Get("preview"))}
-	if doc.Get("rows").Exists() {
-		t.format = "Splunk json_rows"
-	} else if doc.Get("columns").Exists() {
-		t.format = "Splunk json_cols"
-	}
-	for field := range doc.Get("fields").Children() {
-		if field.Kind() == jsontree.Object {
-			field = field.Get("name")
-		}
-		t.columns = append(t.columns, string(field.Text()))
-	}
-	return t
-}
 
 func isTrue(v jsontree.Value) bool { return string(v.Text()) == "true" || string(v.Text()) == "1" }
 
@@ -142,7 +29,7 @@ func (o *Opener) splunkExport(v jsontree.Value) bool {
 		return false
 	}
 	result := v.Get("result")
-	if result.Exists() && result.Kind() != jsontree.Object || !o.mayBeSplunks(v, result) {
+	if result.Exists() && result.Kind() != jsontree.Object || !o.isSplunkWrapper(v, result) {
 		return false
 	}
 	o.Notes.found("Splunk JSON export")
@@ -159,19 +46,19 @@ func (o *Opener) splunkExport(v jsontree.Value) bool {
 	return true
 }
 
-// mayBeSplunks reports whether a wrapper, with its first row, holds nothing that
-// opening it would drop. Inside another container, any caller could have written it.
-func (o *Opener) mayBeSplunks(wrapper, row jsontree.Value) bool {
+// isSplunkWrapper reports whether a wrapper, with its first row, holds nothing that opening it would drop.
+// Inside another container any caller could have written it, so there the row must have _raw.
+func (o *Opener) isSplunkWrapper(wrapper, row jsontree.Value) bool {
 	for member := range wrapper.Children() {
-		if !isSplunks(member) {
+		if !hasSplunkType(member) {
 			return false
 		}
 	}
 	return o.depth == 0 || row.Get("_raw").Exists()
 }
 
-// isSplunks reports whether a member of a wrapper has the type that Splunk gives it.
-func isSplunks(member jsontree.Value) bool {
+// hasSplunkType reports whether a member of a wrapper has the type that Splunk gives it.
+func hasSplunkType(member jsontree.Value) bool {
 	every := func(allowed func(jsontree.Value) bool) bool {
 		for element := range member.Children() {
 			if !allowed(element) {
@@ -204,11 +91,7 @@ func isSplunks(member jsontree.Value) bool {
 
 // splunkResults opens what SplitStream does not stream of a one-document reply.
 func (o *Opener) splunkResults(v jsontree.Value) bool {
-	var first jsontree.Value
-	for first = range v.Get("results").Children() {
-		break
-	}
-	if !hasOnly(v, isResultsKey) || !o.mayBeSplunks(v, first) {
+	if !hasOnly(v, isResultsKey) || !o.isSplunkWrapper(v, v.Get("results").First()) {
 		return false
 	}
 	t := resultsTable(v)
@@ -222,8 +105,14 @@ func (o *Opener) splunkResults(v jsontree.Value) bool {
 			o.jsonRow(row, t)
 		}
 	}
+	o.jsonColumns(v.Get("columns"), t)
+	return true
+}
+
+// jsonColumns opens each row of a table that is written column by column.
+func (o *Opener) jsonColumns(array jsontree.Value, t *table) {
 	var columns [][]jsontree.Value
-	for column := range v.Get("columns").Children() {
+	for column := range array.Children() {
 		columns = append(columns, slices.Collect(column.Children()))
 	}
 	// Columns drop out as they end, so that a ragged table costs no more than its size.
@@ -232,8 +121,9 @@ func (o *Opener) splunkResults(v jsontree.Value) bool {
 		live[i] = i
 	}
 	for r := 0; ; r++ {
-		if live = slices.DeleteFunc(live, func(i int) bool { return r >= len(columns[i]) }); len(live) == 0 {
-			return true
+		live = slices.DeleteFunc(live, func(i int) bool { return r >= len(columns[i]) })
+		if len(live) == 0 {
+			return
 		}
 		o.startRow(t.preview)
 		from := len(o.around)
@@ -251,12 +141,12 @@ func (o *Opener) splunkRow(v jsontree.Value) bool {
 		return false
 	}
 	o.Notes.found("Splunk rows")
-	doubt := rowIsEvent
+	choice := rowIsEvent
 	if v.Get("_time").Exists() {
-		doubt = rowMayBeCall
+		choice = rowMayBeCall
 	}
 	o.startRow(false)
-	o.row(o.pushMembers(v), doubt)
+	o.row(o.pushMembers(v), choice)
 	return true
 }
 
@@ -265,17 +155,15 @@ func (o *Opener) jsonRow(row jsontree.Value, t *table) {
 	switch row.Kind() {
 	case jsontree.Object:
 		o.row(o.pushMembers(row), payloadIsEvent)
-		return
 	case jsontree.Array:
+		from := len(o.around)
+		for cell := range row.Children() {
+			o.push(Field{name: t.column(len(o.around) - from), json: cell})
+		}
+		o.row(from, payloadIsEvent)
 	default:
 		o.visit(Entry{Raw: row.Raw()})
-		return
 	}
-	from := len(o.around)
-	for cell := range row.Children() {
-		o.push(Field{name: t.column(len(o.around) - from), json: cell})
-	}
-	o.row(from, payloadIsEvent)
 }
 
 // startRow counts a row. Only the file's own wrapper can mark one as a preview.
@@ -283,7 +171,8 @@ func (o *Opener) startRow(preview bool) {
 	if o.depth > 0 {
 		return
 	}
-	if o.preview = preview; preview {
+	o.preview = preview
+	if preview {
 		o.Notes.Previews++
 	} else {
 		o.Notes.Rows++

@@ -92,14 +92,14 @@ func (s *splitter) xmlMessage(element []byte) {
 		Type string `xml:"type,attr"`
 		Text string `xml:",chardata"`
 	}
-	if xml.Unmarshal(shelter(element), &m) != nil {
+	if xml.Unmarshal(escapeForbidden(element), &m) != nil {
 		s.notes.Incomplete.Addf(s.line, "a message from Splunk cannot be read")
 	}
 	s.notes.message(s.line, m.Type, m.Text)
 }
 
 func (o *Opener) xmlRow(element []byte, t *table) error {
-	decoder := xml.NewDecoder(bytes.NewReader(shelter(element)))
+	decoder := xml.NewDecoder(bytes.NewReader(escapeForbidden(element)))
 	var value []byte
 	inValue := false
 	for {
@@ -131,7 +131,7 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 		case xml.EndElement:
 			if inValue && (token.Name.Local == "text" || token.Name.Local == "v") {
 				field := &o.around[len(o.around)-1]
-				field.list, inValue = append(field.list, unshelter(value)), false
+				field.list, inValue = append(field.list, unescapeForbidden(value)), false
 			}
 		}
 	}
@@ -140,19 +140,19 @@ func (o *Opener) xmlRow(element []byte, t *table) error {
 	return nil
 }
 
-// A log can hold bytes that XML forbids. Each crosses the decoder as a
-// character of the last private-use plane.
-const sheltered = 0x10fe00
+// A log can hold bytes that XML forbids. To get one through the decoder, it is
+// escaped as the private-use character escapeBase plus its value.
+const escapeBase = 0x10fe00
 
-func isSheltered(r rune) bool { return r&^0xff == sheltered }
+func isEscapedByte(r rune) bool { return r&^0xff == escapeBase }
 
-func shelter(b []byte) []byte {
+func escapeForbidden(b []byte) []byte {
 	out := make([]byte, 0, len(b))
 	for len(b) > 0 {
 		r, size := utf8.DecodeRune(b)
-		if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r >= utf8.RuneError && r <= 0xffff || isSheltered(r) {
+		if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r >= utf8.RuneError && r <= 0xffff || isEscapedByte(r) {
 			for _, c := range b[:size] {
-				out = utf8.AppendRune(out, sheltered+rune(c))
+				out = utf8.AppendRune(out, escapeBase+rune(c))
 			}
 		} else {
 			out = append(out, b[:size]...)
@@ -162,10 +162,10 @@ func shelter(b []byte) []byte {
 	return out
 }
 
-func unshelter(b []byte) []byte {
+func unescapeForbidden(b []byte) []byte {
 	out := make([]byte, 0, len(b))
 	for _, r := range string(b) {
-		if isSheltered(r) {
+		if isEscapedByte(r) {
 			out = append(out, byte(r))
 		} else {
 			out = utf8.AppendRune(out, r)

@@ -13,19 +13,21 @@ const MaxParts = 256
 type Matcher struct {
 	set     *Set
 	top     []jsontree.Value // by slot
-	filled  []int
+	filled  []int            // the slots of top that are set
 	keys    keyBits
-	element jsontree.Value
-	recent  [32]struct {
+	element jsontree.Value // where paths that start with [] begin
+
+	// recent caches the slot of the key at each place in an event.
+	recent [32]struct {
 		key   []byte
 		slot  int
 		known bool
 	}
 	matches []Match
 
-	// A name is contested when several keys answer to it. Contrary then picks the other one.
-	contested, contrary bool
-	conflict            bool
+	keysCollide bool // several of the event's keys fold to one name
+	preferOther bool // of such keys, use the one that is not usually preferred
+	conflict    bool // some field is a list of differing values
 
 	inner      []innerValue
 	innerTrees []*jsontree.Tree
@@ -42,7 +44,6 @@ type innerValue struct{ text, value jsontree.Value }
 // A Match is a shape that fits an event, or one element of it. It is valid until the next event.
 type Match struct {
 	*Shape
-	Part    uint8 // its place among the event's matches
 	m       *Matcher
 	element jsontree.Value
 }
@@ -59,7 +60,7 @@ func (m *Matcher) JSON(event jsontree.Value) []Match {
 }
 
 func (m *Matcher) object(event jsontree.Value) []Match {
-	m.contested, m.contrary, m.conflict = false, false, false
+	m.keysCollide, m.preferOther, m.conflict = false, false, false
 	m.index(event)
 	if attributes := m.top[m.set.attributes]; attributes.Exists() {
 		event = m.withAttributes(event, attributes)
@@ -67,11 +68,12 @@ func (m *Matcher) object(event jsontree.Value) []Match {
 	}
 	m.match()
 	// Parsers disagree on which of two equal keys counts. If either makes the event a call, it is one.
-	if m.contested && !m.foundCall() {
-		m.contrary = true
+	if m.keysCollide && !m.foundCall() {
+		m.preferOther = true
 		m.index(event)
-		if m.match(); !m.foundCall() {
-			m.contrary = false
+		m.match()
+		if !m.foundCall() {
+			m.preferOther = false
 			m.index(event)
 			m.match()
 		}
@@ -90,17 +92,18 @@ func (r Role) isAnswer() bool { return r == Response || r == AnyResponse || r ==
 
 // match finds the event's shape. Where a built-in one sees no call and --map finds a tool, the user is right.
 func (m *Matcher) match() {
-	if m.firstFit(); len(m.matches) == 0 || len(m.matches[0].yields) == 0 {
+	m.firstFit()
+	if len(m.matches) == 0 || len(m.matches[0].overrules) == 0 {
 		return
 	}
 	found := m.matches[0]
 	isCall := func(found Match) bool { return found.Role == Call || found.Role == Request }
-	if found.IsCallers() && found.Role.isAnswer() || slices.ContainsFunc(m.matches, isCall) ||
-		!slices.ContainsFunc(found.yields, func(p path) bool { return len(m.text(&p)) > 0 }) {
+	if found.IsJSONRPC() && found.Role.isAnswer() || slices.ContainsFunc(m.matches, isCall) ||
+		!slices.ContainsFunc(found.overrules, func(p path) bool { return len(m.text(&p)) > 0 }) {
 		return
 	}
 	m.matches = append(m.matches[:0], m.Unknown())
-	if found.IsCallers() && found.Role == OtherRequest { // it has a response to be paired with
+	if found.IsJSONRPC() && found.Role == OtherRequest { // it has a response to be paired with
 		i := slices.IndexFunc(m.set.shapes, func(s *Shape) bool { return s.builtin && s.Name == found.Name && s.Role == Request })
 		if i >= 0 {
 			m.matches[0].Shape = m.set.shapes[i]
@@ -108,6 +111,7 @@ func (m *Matcher) match() {
 	}
 }
 
+// firstFit takes the first shape that fits. Shapes with the same "each" are tried together, on every element.
 func (m *Matcher) firstFit() {
 	m.matches, m.element = m.matches[:0], jsontree.Value{}
 	for i, shape := range m.set.shapes {
@@ -124,12 +128,13 @@ func (m *Matcher) firstFit() {
 		for m.element = range m.find(&shape.each).Children() {
 			for _, other := range m.set.shapes[i:] {
 				if other.eachText == shape.eachText && len(m.matches) <= MaxParts && m.holds(other.when) {
-					m.matches = append(m.matches, Match{other, uint8(len(m.matches)), m, m.element})
+					m.matches = append(m.matches, Match{other, m, m.element})
 					break
 				}
 			}
 		}
-		if m.element = (jsontree.Value{}); len(m.matches) > 0 {
+		m.element = jsontree.Value{}
+		if len(m.matches) > 0 {
 			return
 		}
 	}
@@ -150,17 +155,17 @@ func (found Match) Text(f Field) []byte {
 	return text
 }
 
-// IsCallers reports whether the event is a JSON-RPC message, whose keys any caller can set.
-func (found Match) IsCallers() bool { return found.m.top[found.m.set.jsonrpc].Exists() }
+// IsJSONRPC reports whether the event is a JSON-RPC message, whose keys any caller can set.
+func (found Match) IsJSONRPC() bool { return found.m.top[found.m.set.jsonrpc].Exists() }
 
-// Stated returns the field's value, and whether a caller could have set it. The logger's word comes first.
-func (found Match) Stated(f Field) (text []byte, callers bool) {
+// Stated returns the field's value, and whether a caller could have set it. A value that the logger wrote comes first.
+func (found Match) Stated(f Field) (text []byte, byCaller bool) {
 	found.m.element = found.element
-	paths, message := found.paths[f], found.IsCallers()
+	paths, isRPC := found.paths[f], found.IsJSONRPC()
 	for i := range paths {
 		switch value := found.m.text(&paths[i]); {
 		case len(value) == 0:
-		case paths[i].loggers || !message:
+		case paths[i].byLogger || !isRPC:
 			return value, false
 		case text == nil:
 			text = value

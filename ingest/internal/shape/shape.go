@@ -108,19 +108,19 @@ type Shape struct {
 	// Constant holds the values of fields that are nowhere in the log.
 	Constant [fieldCount]string
 
-	// PairsByServer says that requests and responses of this name both say their server.
+	// PairsByServer says that every shape of this name states a server, so pairing can tell servers apart.
 	PairsByServer bool
 	// Unique says that the log never gives two calls one id.
 	Unique bool
 
-	builtin  bool
-	needs    keyBits // an event with none of these keys cannot fit
-	yields   []path  // where --map finds a tool that this shape would overlook
-	eachText string
-	each     path
-	when     []condition
-	paths    [fieldCount][]path
-	outcomes []rule
+	builtin   bool
+	needs     keyBits // an event with none of these keys cannot fit
+	overrules []path  // paths from --map tool; an event that has one is a call, whatever this shape says
+	eachText  string
+	each      path
+	when      []condition
+	paths     [fieldCount][]path
+	outcomes  []rule
 }
 
 // A Set is an ordered list of shapes. The first that fits an event is its shape.
@@ -129,7 +129,7 @@ type Set struct {
 	slots      map[string]int
 	attributes int // the slot of OpenTelemetry's key
 	jsonrpc    int // and of JSON-RPC's
-	stamp      stampSlots
+	recorder   recorderSlots
 	columns    map[string]bool // the folded names that mark a CSV header
 	replies    []rule          // for the Reply field
 }
@@ -156,7 +156,7 @@ var builtinSet = sync.OnceValues(func() (*Set, error) { return compileSet(nil, n
 func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	s := &Set{slots: map[string]int{}, columns: map[string]bool{}}
 	s.attributes, s.jsonrpc = s.slot("attributes"), s.slot("jsonrpc")
-	s.stamp = stampSlots{s.slot("recorder"), s.slot("session"), s.slot("seq"), s.slot("server")}
+	s.recorder = recorderSlots{s.slot("recorder"), s.slot("session"), s.slot("seq"), s.slot("server")}
 	for _, file := range slices.Backward(append(slices.Clone(files), string(builtin))) {
 		var content shapesFile
 		if err := json.Unmarshal([]byte(file), &content, json.RejectUnknownMembers(true)); err != nil {
@@ -174,12 +174,12 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	if s.replies, err = s.compileRules(replyRules); err != nil {
 		return nil, err
 	}
-	silent := map[string]bool{}
+	lacksServer := map[string]bool{}
 	for _, shape := range s.shapes {
-		silent[shape.Name] = silent[shape.Name] || len(shape.paths[Server]) == 0
+		lacksServer[shape.Name] = lacksServer[shape.Name] || len(shape.paths[Server]) == 0
 	}
 	for _, shape := range s.shapes {
-		shape.PairsByServer = !silent[shape.Name]
+		shape.PairsByServer = !lacksServer[shape.Name]
 	}
 	for _, mapping := range slices.Backward(mappings) {
 		if err := s.addMapping(mapping); err != nil {
@@ -195,8 +195,8 @@ func compileSet(files []string, mappings []Mapping) (*Set, error) {
 	return s, nil
 }
 
-// Demotes reports whether a shapes file has a shape whose events are no calls.
-func Demotes(file string) bool {
+// HasNonCallShape reports whether a shapes file has a shape whose events are no calls.
+func HasNonCallShape(file string) bool {
 	return slices.ContainsFunc(definitionsIn(file), func(d definition) bool {
 		return d.Role != "" && !Role(slices.Index(roleNames, d.Role)).MayBeCall()
 	})
@@ -223,12 +223,12 @@ func (s *Set) addMapping(mapping Mapping) error {
 	if err != nil {
 		return fmt.Errorf("--map %s: %w", mapping.Field, err)
 	}
-	p.loggers, p.mapped = true, true
+	p.byLogger, p.mapped = true, true
 	for _, shape := range s.shapes {
-		// A shape that reads the tool there already has its reasons to see no call.
+		// A shape that already reads the tool from this path, and still sees no call, is not overruled.
 		if mapping.Field == Tool && shape.builtin && shape.Role != Call && shape.Role != Request &&
 			!slices.ContainsFunc(shape.paths[Tool], func(own path) bool { return own.name() == p.name() }) {
-			shape.yields = append(shape.yields, p)
+			shape.overrules = append(shape.overrules, p)
 		}
 		shape.paths[mapping.Field] = append([]path{p}, shape.paths[mapping.Field]...)
 		shape.Borrow[mapping.Field] = append([]string{mapping.Path}, shape.Borrow[mapping.Field]...)
@@ -240,7 +240,7 @@ func (s *Set) addMapping(mapping Mapping) error {
 	return nil
 }
 
-// neededKeys lets an event pass most shapes by with one test, so that more shapes cost little.
+// neededKeys returns the keys of which an event must have one to fit. That rules out most shapes with one test.
 func (shape *Shape) neededKeys() (needs keyBits) {
 	paths := shape.when[0].paths
 	if shape.eachText != "" {
@@ -298,12 +298,13 @@ func (s *Set) compile(d definition, usersOwn bool) (_ *Shape, err error) {
 		eachField(d.Map, func(f Field, paths list) (err error) {
 			shape.paths[f], err = compileAll(paths, s.compilePath)
 			for i := range shape.paths[f] {
-				shape.paths[f][i].loggers = shape.paths[f][i].loggers || usersOwn
+				shape.paths[f][i].byLogger = shape.paths[f][i].byLogger || usersOwn
 			}
 			return err
 		}),
 		eachField(d.Borrow, func(f Field, names list) error {
-			switch shape.Borrow[f] = names; f {
+			shape.Borrow[f] = names
+			switch f {
 			case Time:
 				shape.Borrow[f] = append(names, "_time")
 			case Server, Actor:

@@ -2,15 +2,15 @@ package shape
 
 import "strconv"
 
-// stampSlots are those of the keys that trailctl's recorder starts each line with.
-type stampSlots struct{ recorder, session, seq, server int }
+// recorderSlots are those of the keys that trailctl's recorder starts each line with.
+type recorderSlots struct{ recorder, session, seq, server int }
 
-// Stamp returns the current event's number in its recorder's session, or 0. It asks
+// RecorderLine returns the current event's number in its recorder's session, or 0. It asks
 // no shape, so a line that a user's own shape skips or relabels is still counted.
 //
 // A line with no recorder key has none: there seq counts calls as they begin, and may have holes.
-func (m *Matcher) Stamp() (session, server []byte, seq int64) {
-	slots := m.set.stamp
+func (m *Matcher) RecorderLine() (session, server []byte, seq int64) {
+	slots := m.set.recorder
 	if !m.top[slots.recorder].Exists() || m.top[m.set.jsonrpc].Exists() {
 		return nil, nil, 0
 	}
