@@ -47,6 +47,7 @@ func newCollector(in Input, emit func(Batch) error, m *mapper) *collector {
 	if in.Tail != nil {
 		c.from, c.lastTime = in.Tail.From, in.Tail.From.Time
 		maps.Copy(c.pairer.servers, in.Tail.From.servers)
+		c.pairer.started = in.Tail.From.started.clone() // the same lines may have to be read again
 	}
 	return c
 }

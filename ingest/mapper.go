@@ -235,9 +235,11 @@ func (m *mapper) markHalf(it *item, found shape.Match, role shape.Role) {
 		kind   jsontree.Kind // 1 is not "1"
 		id     uint64
 	}
-	it.half = half{isHalf: true, role: role, unique: found.Unique, greeting: m.names.of(found.Text(shape.Greeting)), task: clip(found.Text(shape.Task))}
+	it.half = half{isHalf: true, role: role, unique: found.Unique, greeting: m.names.of(found.Text(shape.Greeting))}
 	if role == shape.TaskResult { // it answers the request that asked for it
 		it.role = shape.AnyResponse
+	} else if role != shape.Request {
+		it.SecondID = clip(found.Text(shape.Task))
 	}
 	it.stream = maphash.Comparable(streamSeed, it.Stream) ^ it.Session
 	it.key = maphash.Comparable(streamSeed, exchange{it.stream, id.Kind(), maphash.Bytes(streamSeed, found.Text(shape.ID))})

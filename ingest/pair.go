@@ -20,7 +20,6 @@ type half struct {
 	key      uint64 // a hash of the stream and the id
 	unique   bool   // the log gives no other call this id
 	greeting string // the name that the server gives itself in it
-	task     string // the id of the task that it names
 
 	seq         int64 // its place in the input
 	connection  int64 // how many connections began before it in the input
@@ -45,6 +44,7 @@ type pairer struct {
 	size    int               // of waiting
 	servers map[uint64]string // by stream
 	repeats repeats
+	started startedCalls
 
 	seq, connection int64
 	lastTime        Time
@@ -69,6 +69,9 @@ func (p *pairer) add(out *Batch, block []*item) {
 	for _, it := range block {
 		if it.unique && it.isHalf && p.repeats.has(it) {
 			it.asRepeat()
+		}
+		if it.unique && it.isHalf && p.started.endedBy(it) {
+			it.asEnd()
 		}
 		if it.isHalf {
 			p.halves = append(p.halves, it)
@@ -336,8 +339,8 @@ func (p *pairer) joinOther(request, response *item) {
 	request.Role = event.Complete
 	switch {
 	case response.Method == event.TaskResult:
-	case request.task != "" && response.Role == event.LoneResponse: // an error does not name its task
-		asTaskResult(&response.Entry, request.task)
+	case request.SecondID != "" && response.Role == event.LoneResponse: // an error does not name its task
+		asTaskResult(&response.Entry, request.SecondID)
 	default:
 		asAnswer(&response.Entry, request.Method)
 	}
@@ -348,17 +351,16 @@ func (p *pairer) joinOther(request, response *item) {
 	}
 }
 
-// answer joins a response to a call. A call that became a task goes by the task's id, as its later result does.
+// answer joins a response to a call.
 func (it *item) answer(response *item) {
 	if response.greeting != "" && it.Origins.Server == event.FromSession { // one log can hold several servers
 		it.Record.Server = response.greeting
 	}
 	it.Answer(&response.Entry)
-	it.ID = cmp.Or(response.task, it.ID)
 }
 
 func asTaskResult(response *event.Entry, task string) {
-	response.ID, response.Method = task, event.TaskResult
+	response.ID, response.SecondID, response.Method = task, "", event.TaskResult
 }
 
 // asAnswer makes a response the other event that answers a request which is no call.
@@ -374,6 +376,7 @@ func asAnswer(e *event.Entry, method string) {
 func (p *pairer) release() (freed int) {
 	h := p.waiting[0]
 	p.waiting[0], p.waiting = nil, p.waiting[1:]
+	p.started.note(h)
 	p.emit(h)
 	if p.latest[h.key] == h {
 		delete(p.latest, h.key)

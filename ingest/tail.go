@@ -29,6 +29,7 @@ type Resume struct {
 	Time Time `json:"time,omitzero"` // of the last event, for those after it that have none
 
 	servers map[uint64]string // by stream, the name that its server gave itself
+	started startedCalls
 }
 
 func (t *Tail) stream(text io.Reader) container.Stream {
@@ -54,7 +55,7 @@ func (c *collector) next(split container.Summary, size int64) Resume {
 			rest = piece
 		}
 	}
-	return Resume{Offset: rest.Offset, Line: rest.Line, Done: done, Time: c.lastTime, servers: c.pairer.servers}
+	return Resume{Offset: rest.Offset, Line: rest.Line, Done: done, Time: c.lastTime, servers: c.pairer.servers, started: c.pairer.started}
 }
 
 // Content is a log decompressed and in UTF-8. Compressed data that is cut off just ends.

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 
 	"trailctl/ingest/internal/shape"
@@ -47,17 +48,67 @@ func (it *item) asRepeat() {
 	it.Record.Tool, it.Record.ArgsHash, it.Record.Outcome = "", "", ""
 }
 
+// isStart reports whether a half is a call that has not ended yet.
+func (it *item) isStart() bool { return it.role == shape.Request && it.Role == event.Unanswered }
+
+// asEnd turns the line that a log writes as a call ends into the response to the one that it wrote as the call started.
+func (it *item) asEnd() {
+	it.role = shape.Response
+	asResponse(&it.Entry)
+}
+
+// startedCalls remembers the latest calls that were emitted before they ended, as
+// happens between two reads of a followed log. Their ends are then no new calls.
+type startedCalls struct {
+	order []uint64
+	open  map[uint64]bool
+}
+
+func callKey(it *item) uint64 {
+	type labels struct {
+		key          uint64
+		server, tool string
+	}
+	return maphash.Comparable(streamSeed, labels{it.key, it.Record.Server, it.Record.Tool})
+}
+
+func (s *startedCalls) note(it *item) {
+	const most = 4096
+	if !it.unique || it.settled || !it.isStart() {
+		return
+	}
+	if s.open == nil {
+		s.open = map[uint64]bool{}
+	}
+	if len(s.order) == most {
+		delete(s.open, s.order[0])
+		s.order = s.order[1:]
+	}
+	s.order, s.open[callKey(it)] = append(s.order, callKey(it)), true
+}
+
+// endedBy reports whether a half ends one of the calls, and if so forgets that call.
+func (s *startedCalls) endedBy(it *item) bool {
+	if len(s.open) == 0 || it.role != shape.Request || it.isStart() || !s.open[callKey(it)] {
+		return false
+	}
+	delete(s.open, callKey(it))
+	return true
+}
+
+func (s startedCalls) clone() startedCalls {
+	return startedCalls{slices.Clone(s.order), maps.Clone(s.open)}
+}
+
 // arrangeUnique puts the requests of one id before its responses, whatever their
 // times. A call that is logged as it starts and again as it ends is one exchange.
 func arrangeUnique(group []*item) {
-	isStart := func(h *item) bool { return h.role == shape.Request && h.Role == event.Unanswered }
-	if start := slices.IndexFunc(group, isStart); start >= 0 {
+	if start := slices.IndexFunc(group, (*item).isStart); start >= 0 {
 		isEnd := func(h *item) bool {
-			return h.role == shape.Request && !isStart(h) && h.Record.Tool == group[start].Record.Tool && h.Record.Server == group[start].Record.Server
+			return h.role == shape.Request && !h.isStart() && h.Record.Tool == group[start].Record.Tool && h.Record.Server == group[start].Record.Server
 		}
 		if end := slices.IndexFunc(group, isEnd); end >= 0 {
-			group[end].role = shape.Response
-			asResponse(&group[end].Entry)
+			group[end].asEnd()
 		}
 	}
 	// The last request is the one that gets the response.
@@ -65,7 +116,7 @@ func arrangeUnique(group []*item) {
 		switch {
 		case !h.isRequest():
 			return 2
-		case isStart(h):
+		case h.isStart():
 			return 1
 		}
 		return 0

@@ -186,6 +186,22 @@ func TestFollowOutlastsAReplicaOutage(t *testing.T) {
 	l.onReplica("replica", 1, each("missing", 4, 5), without(l.calls(0, 6), `"tool-4"`))
 }
 
+func TestFollowCountsACallOnceThatIsLoggedAsItStartsAndEnds(t *testing.T) {
+	l := newLab(t, "--checkpoint-only")
+	hook := func(second int, name, id, rest string) string {
+		return fmt.Sprintf(`{"timestamp":%q,"session_id":"s","hook_event_name":%q,"tool_name":"mcp__db__query","tool_input":{},"tool_use_id":%q%s}`,
+			stamp(l.at(second)), name, id, rest)
+	}
+	const result = `,"tool_response":{"content":[]}`
+	f := l.follow(l.write("calls.log", []string{hook(0, "PreToolUse", "toolu_1", "")}), "--rate", "5000")
+	f.awaitProtected(1)
+	l.append("calls.log", hook(1, "PostToolUse", "toolu_1", result), hook(2, "PostToolUse", "toolu_2", result))
+	f.awaitMetrics("calls_total 2", "other_events_total 1")
+	f.stop(0)
+	l.search(0, []string{"query ok", "query ok"})
+	l.expect(0, nil, "reconcile", "--vault", "vault", "--trail", l.trail, "calls.log")
+}
+
 func TestFollowReportsTamperingAndGoesOn(t *testing.T) {
 	l := newLab(t, "--checkpoint-only")
 	f := l.follow(l.write("calls.log", l.calls(0, 9)), "--rate", "5000")

@@ -84,7 +84,7 @@ func TestManualLinksLeadSomewhere(t *testing.T) {
 				target = path
 			}
 			_, err := os.Stat(target)
-			if err != nil || link[2] != "" && !strings.Contains(anchor.Replace(strings.ToLower(all[target])), "#-"+link[2]+"\n") {
+			if err != nil || link[2] != "" && !strings.Contains(anchor.Replace(strings.ToLower(all[filepath.ToSlash(target)])), "#-"+link[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", path, link[0])
 			}
 		}

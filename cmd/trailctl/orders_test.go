@@ -255,6 +255,39 @@ func TestEraseTakesAllThatSearchShows(t *testing.T) {
 	}
 }
 
+func TestEraseTakesATasksResultWhereverRunsEnd(t *testing.T) {
+	const namesTask = `"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"job-1"}},`
+	for _, c := range []struct {
+		meta string
+		runs [][2]int // from which line to which
+	}{
+		{namesTask, [][2]int{{0, 1}, {1, 5}}},
+		{namesTask, [][2]int{{0, 1}, {0, 5}}},
+		{"", [][2]int{{0, 5}}},
+		{"", [][2]int{{0, 1}, {1, 2}, {2, 3}, {3, 5}}},
+	} {
+		t.Run(fmt.Sprint(c.meta != "", c.runs), func(t *testing.T) {
+			l := newHeldLab(t)
+			var log []string
+			for i, message := range []string{
+				`"id":1,"method":"tools/call","params":{"name":"tool-1","arguments":{"who":"zz-zoe"},"task":{}}`,
+				`"id":1,"result":{"task":{"taskId":"job-1","status":"working","statusMessage":"zz-begun"}}`,
+				`"id":2,"method":"tasks/result","params":{"taskId":"job-1"}`,
+				`"id":2,"result":{` + c.meta + `"content":[{"type":"text","text":"zz-salary"}]}`,
+				`"id":3,"method":"tools/call","params":{"name":"kept-tool"}`,
+			} {
+				log = append(log, splunkRow(`{"jsonrpc":"2.0",`+message+`}`, l.at(i)))
+			}
+			for _, lines := range c.runs {
+				l.backfill(log[lines[0]:lines[1]])
+			}
+			l.search(0, []string{"tool-1 ok"}, "--match", "zz-salary", "--key", "holder.key")
+			l.reconcile(0, nil, log)
+			l.erases([]string{"zz-zoe", "zz-begun", "zz-salary"}, []string{"kept-tool"}, []string{"holder.key"}, "--match", "zz-zoe")
+		})
+	}
+}
+
 func TestOrdersOnFormat1(t *testing.T) {
 	l := newLab(t)
 	l.remove("vault")

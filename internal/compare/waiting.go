@@ -14,7 +14,7 @@ func appendWaiting(dst []byte, e *event.Entry, tickets [2]match.Ticket, withText
 
 func appendEntry(dst []byte, e *event.Entry, withText bool) []byte {
 	r := &e.Record
-	for _, text := range [...]string{r.Server, r.Tool, r.Actor, r.ArgsHash, string(r.Outcome), e.Stream.Host, e.Stream.Source, e.ID, e.Method} {
+	for _, text := range [...]string{r.Server, r.Tool, r.Actor, r.ArgsHash, string(r.Outcome), e.Stream.Host, e.Stream.Source, e.ID, e.SecondID, e.Method} {
 		dst = event.AppendText(dst, text)
 	}
 	for _, n := range [...]int64{
@@ -73,7 +73,7 @@ func parseRaw(d *event.Decoder) []byte {
 func parseEntry(d *event.Decoder, size int) *event.Entry {
 	e := new(event.Entry)
 	r := &e.Record
-	for _, text := range [...]*string{&r.Server, &r.Tool, &r.Actor, &r.ArgsHash, (*string)(&r.Outcome), &e.Stream.Host, &e.Stream.Source, &e.ID, &e.Method} {
+	for _, text := range [...]*string{&r.Server, &r.Tool, &r.Actor, &r.ArgsHash, (*string)(&r.Outcome), &e.Stream.Host, &e.Stream.Source, &e.ID, &e.SecondID, &e.Method} {
 		*text = d.Text()
 	}
 	e.Origins = event.Origins{Server: event.Origin(d.Number()), Actor: event.Origin(d.Number())}

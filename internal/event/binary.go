@@ -63,6 +63,9 @@ func (d *Decoder) Err() error {
 	return nil
 }
 
+// More reports whether anything is left to read.
+func (d *Decoder) More() bool { return d.rest != "" }
+
 func (d *Decoder) fail() { d.rest, d.failed = "", true }
 
 // Number reads what AppendNumber wrote.

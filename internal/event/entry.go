@@ -56,6 +56,10 @@ type Entry struct {
 	ID      string
 	Session uint64
 
+	// SecondID ties a call to its task. A call that became a task has the task's id as its ID, and its
+	// request's own here. A lone response that hands out a task, or a request for its result, has the task's here.
+	SecondID string
+
 	// Method says what sort of other event this is, such as ping. An answer has its request's.
 	Method string
 
@@ -86,10 +90,13 @@ func (e Entry) Only(half int) Entry {
 	switch r := e.Record; {
 	case !e.Request.Exists() || !e.Response.Exists():
 	case half == Request:
-		e.Response, e.Role = Event{}, Unanswered
+		e.Response, e.Role, e.ID, e.SecondID = Event{}, Unanswered, cmp.Or(e.SecondID, e.ID), ""
 		e.Record.ResultHash, e.Record.Outcome = Hash{}, Unknown
 	default:
 		e.Request, e.Kind, e.Role, e.Method, e.Origins.Actor = Event{}, Other, LoneResponse, AnyResponse, FromEvent
+		if e.SecondID != "" {
+			e.ID, e.SecondID = e.SecondID, e.ID
+		}
 		e.Record = Record{Time: e.Response.StatedTime(), Server: r.Server, Outcome: r.Outcome, ResultHash: r.ResultHash}
 	}
 	return e
@@ -102,10 +109,13 @@ const (
 	Repeat      = "repeat"      // it only says again what an earlier event said
 )
 
-// Answer joins a lone response to an unanswered call.
+// Answer joins a lone response to an unanswered call. A call that became a task goes by the task's id, as its later result does.
 func (e *Entry) Answer(response *Entry) {
 	e.Response, e.Role = response.Response, Complete
 	e.Record.ResultHash, e.Record.Outcome = response.Record.ResultHash, cmp.Or(response.Record.Outcome, Unknown)
+	if response.SecondID != "" {
+		e.ID, e.SecondID = response.SecondID, e.ID
+	}
 	if e.Record.Server == "" {
 		e.Record.Server, e.Origins.Server = response.Record.Server, response.Origins.Server
 	}

@@ -2,6 +2,7 @@ package join
 
 import (
 	"context"
+	"slices"
 
 	"trailctl/internal/event"
 	"trailctl/internal/parallel"
@@ -34,8 +35,12 @@ func Find(ctx context.Context, blocks []*vault.Block, read func(*vault.Block) ([
 			func(_ context.Context, number int) (all []found, err error) {
 				entries, err := read(blocks[number])
 				for row := range entries {
-					if m, ok := MemberOf(&entries[row].Entry, uint32(number*trail.BlockEntries+row)); ok && wanted(m) {
-						all = append(all, found{m, entries[row].Record.Outcome})
+					e, place := &entries[row].Entry, uint32(number*trail.BlockEntries+row)
+					if m, ok := MemberOf(e, place); ok && wanted(m) {
+						all = append(all, found{m, e.Record.Outcome})
+					}
+					if m, ok := taskMemberOf(e, place); ok && wanted(m) {
+						all = append(all, found{Member: m})
 					}
 				}
 				return all, err
@@ -67,8 +72,32 @@ func Find(ctx context.Context, blocks []*vault.Block, read func(*vault.Block) ([
 	if err != nil {
 		return err
 	}
-	for link := range Links(members) {
+	for _, link := range throughToCalls(slices.Collect(Links(members))) {
 		use(link, outcomes[link.Part.Place])
 	}
 	return nil
+}
+
+// throughToCalls gives each part one link, which leads to the call if its owner is a part itself.
+// The longest way is from a task's result to the request for it, the response that handed out the task, and the call.
+func throughToCalls(links []Link) []Link {
+	const mostSteps = 2
+	surest := map[uint32]Link{}
+	links = slices.DeleteFunc(links, func(l Link) bool {
+		known, repeated := surest[l.Part.Place]
+		if !repeated || l.Tie < known.Tie {
+			surest[l.Part.Place] = l
+		}
+		return repeated
+	})
+	for i := range links {
+		l := surest[links[i].Part.Place]
+		for range mostSteps {
+			if next, isPart := surest[l.Owner.Place]; isPart {
+				l.Owner, l.Tie = next.Owner, max(l.Tie, next.Tie, Follows)
+			}
+		}
+		links[i] = l
+	}
+	return links
 }

@@ -18,7 +18,7 @@ type Tie uint8
 const (
 	// Answers means that the part is the response to its owner, which is a call or another request.
 	Answers Tie = iota
-	// Follows means that the part has an id which only its owner, a call, can have.
+	// Follows means that the part has an id which only its owner can have.
 	Follows
 	// MayFollow means that the part is a response that no request waits for, and that its
 	// owner is the latest call with its id. Ids repeat, so it can be another call's.
@@ -35,8 +35,9 @@ type Member struct {
 	Place  uint32
 	IsCall bool
 
-	role    event.Role
-	follows bool
+	role       event.Role
+	follows    bool
+	startsTask bool // it is a response that hands out the task with this id
 }
 
 // An id of this length is no counter, so any line that has it is about the call.
@@ -49,14 +50,8 @@ func MemberOf(e *event.Entry, place uint32) (Member, bool) {
 	if e.ID == "" || e.Kind == event.SecondVersion {
 		return Member{}, false
 	}
-	type named struct {
-		id     string
-		stream event.Stream
-	}
-	m := Member{
-		id: maphash.Comparable(seed, named{e.ID, e.Stream}), session: uint32(maphash.Comparable(seed, e.Session)),
-		time: e.First().StatedTime().Millis, Place: place, IsCall: e.Kind == event.Call && e.Request.Exists(), role: e.Role,
-	}
+	m := newMember(e, e.ID, place)
+	m.IsCall, m.role = e.Kind == event.Call && e.Request.Exists(), e.Role
 	if !e.Request.Exists() { // format 1 stored it as a call
 		m.role = event.LoneResponse
 	}
@@ -66,6 +61,31 @@ func MemberOf(e *event.Entry, place uint32) (Member, bool) {
 	m.follows = !m.IsCall && m.role != event.Unanswered && (e.Method == event.TaskResult || e.Method == event.Repeat || len(e.ID) >= uniqueIDLength)
 	return m, m.IsCall || m.follows || m.role != event.Complete
 }
+
+func newMember(e *event.Entry, id string, place uint32) Member {
+	type named struct {
+		id     string
+		stream event.Stream
+	}
+	return Member{
+		id: maphash.Comparable(seed, named{id, e.Stream}), session: uint32(maphash.Comparable(seed, e.Session)),
+		time: e.First().StatedTime().Millis, Place: place,
+	}
+}
+
+// taskMemberOf describes an other event under the id of the task that it hands out, or asks the result of.
+func taskMemberOf(e *event.Entry, place uint32) (Member, bool) {
+	if e.Kind != event.Other || e.SecondID == "" {
+		return Member{}, false
+	}
+	m := newMember(e, e.SecondID, place)
+	m.startsTask = e.Role == event.LoneResponse
+	m.follows = !m.startsTask
+	return m, true
+}
+
+// canBeFollowed reports whether the members with m's id that follow belong to m.
+func (m Member) canBeFollowed() bool { return m.IsCall || m.startsTask }
 
 // A Link ties a part to its owner.
 type Link struct {
@@ -101,7 +121,7 @@ func Links(members []Member) iter.Seq[Link] {
 
 // turn orders the members of one instant: requests come before parts.
 func (m Member) turn() int {
-	if m.IsCall || m.role == event.Unanswered {
+	if m.canBeFollowed() || m.role == event.Unanswered {
 		return 0
 	}
 	return 1
@@ -127,17 +147,18 @@ func (x *exchange) answer(links []Link) []Link {
 // linkOneID takes the members that have one id, oldest first.
 func linkOneID(links []Link, members []Member) []Link {
 	var call *Member // the latest; a part that comes before every call goes with the first
-	if first := slices.IndexFunc(members, func(m Member) bool { return m.IsCall }); first >= 0 {
+	if first := slices.IndexFunc(members, Member.canBeFollowed); first >= 0 {
 		call = &members[first]
 	}
 	sessions := map[uint32]exchange{}
 	for i := range members {
 		m := &members[i]
 		x := sessions[m.session]
-		if m.IsCall {
+		if m.canBeFollowed() {
 			call = m
 		}
 		switch {
+		case m.startsTask:
 		case m.role == event.Unanswered:
 			links = x.answer(links)
 			x.open, x.latest = append(x.open, m), m

@@ -171,7 +171,7 @@ func TestFailingLogFailsNoCallOverHTTP(t *testing.T) {
 	t.Parallel()
 	tr := transports["sessions"]
 	s := newSite(t, tr.handler(newServer(nil)), Route{})
-	eventually(t, "the log", func() bool { return os.Remove(s.log) == nil })
+	eventually(t, "the log", func() bool { return os.Rename(s.log, s.log+".1") == nil })
 	must(t, os.Mkdir(s.log, 0o700))
 	session := tr.connect(t, s.url)
 	for range 3 {

@@ -76,6 +76,9 @@ func (e *Entry) Pack(buffer []byte) []byte {
 		buffer = event.AppendTime(event.AppendNumber(buffer, int64(ev.Part)), near)
 		buffer = event.AppendContext(event.AppendHash(buffer, ev.CutHash), ev.Context)
 	}
+	if e.SecondID != "" {
+		buffer = event.AppendText(buffer, e.SecondID)
+	}
 	c.Extra = string(buffer[start:])
 	return buffer
 }
@@ -107,6 +110,9 @@ func (e *Entry) Unpack(format int) error {
 			ev.Time, ev.TimeOrigin = near, event.FromNeighbour
 		}
 		ev.CutHash, ev.Context = d.OptionalHash(), d.Context()
+	}
+	if d.More() {
+		e.SecondID = d.Text()
 	}
 	return d.Err()
 }
