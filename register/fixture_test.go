@@ -152,14 +152,19 @@ func registration(body []byte) (r lemma.Registration) {
 	return r
 }
 
+// peek returns the document in a request, and leaves the body to be read again.
+func peek(r *http.Request) lemma.Registration {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return registration(body)
+}
+
 func isCall(r lemma.Registration) bool { return strings.HasPrefix(r.Subject, "pseudonym:") }
 
 // interceptWrites gives hook the writes that match.
 func (f *fixture) interceptWrites(match func(lemma.Registration) bool, hook registrytest.Hook) {
 	f.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		if r.Method == http.MethodPost && match(registration(body)) {
+		if r.Method == http.MethodPost && match(peek(r)) {
 			hook(w, r, next)
 		} else {
 			next.ServeHTTP(w, r)

@@ -176,12 +176,50 @@ func TestRejectedCheckpointHoldsUpLaterOnesOnly(t *testing.T) {
 	f.run(counts{checkpoints: 1, calls: 2, pendingCheckpoints: 2, pendingCalls: 4}, "checkpoint 2 was not registered: HTTP 400")
 }
 
+// A call is told from an outage by the answers that others get between its first failure and its last.
+// The registry orders its replies so that there are some, however the requests are scheduled.
 func TestOneFailingCallHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.store(20)
-	f.options.Rate = 30
-	f.interceptWrites(only(f.stored()[0]), reply(500, ""))
+	f.options.Rate = 30 // which lets all twenty be under way at once
+	f.options.MaxTime = time.Minute
+	f.options.SetTimeout(time.Hour)
+
+	retried, otherAnswered, givenUp := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	f.options.Progress = func(done, _ int64) {
+		switch done {
+		case 1:
+			close(otherAnswered)
+		case 19: // the failing call, and all others but the slow one
+			close(givenUp)
+		}
+	}
+	calls := f.stored()
+	isFailing, isSlow := only(calls[0]), only(calls[19])
+	var attempts atomic.Int64
+	f.interceptWrites(isCall, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		await := func(step <-chan struct{}) {
+			select {
+			case <-step:
+			case <-r.Context().Done():
+			}
+		}
+		switch document := peek(r); {
+		case isFailing(document):
+			if attempts.Add(1) == 2 {
+				close(retried)
+				await(otherAnswered)
+			}
+			w.WriteHeader(http.StatusInternalServerError)
+		case isSlow(document): // giving up on one call must not cancel another
+			await(givenUp)
+			next.ServeHTTP(w, r)
+		default:
+			await(retried)
+			next.ServeHTTP(w, r)
+		}
+	})
 	f.run(counts{checkpoints: 1, calls: 19, pendingCalls: 1}, "1 of the calls kept failing")
 }
 
