@@ -128,9 +128,6 @@ func (s *store) onlyTrail() (trail.ID, error) {
 
 // readVault reads the registered runs first, so that no unregistered one's summary stands for them.
 func (s *store) readVault() (*vault.Vault, error) {
-	if _, err := s.Settings(); vault.Unavailable(err) { // or the vault would take them for damaged
-		return nil, fmt.Errorf("%s: %w", s.address, err)
-	}
 	v, err := vault.Read(s)
 	if err != nil {
 		return nil, err

@@ -161,7 +161,10 @@ func (v *Folder) LockReplica(ctx context.Context) (unlock func(), err error) {
 }
 
 func (v *Folder) await(ctx context.Context, name string) (func(), error) {
-	lock := flock.New(v.dir.Path(name), flock.SetPermissions(0o600))
+	lock, err := v.lockFile(name)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := lock.TryLockContext(ctx, lockPause); err != nil {
 		return nil, err
 	}
@@ -173,11 +176,19 @@ func (v *Folder) LockUpload() (unlock func(), err error) {
 	return v.lock(uploadLock, "another upload is running")
 }
 
-func (v *Folder) lock(name, busy string) (func(), error) {
+// lockFile refuses a link, which flock would follow out of the vault, and a pipe, on which it would block.
+func (v *Folder) lockFile(name string) (*flock.Flock, error) {
 	if info, err := v.dir.Lstat(name); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file; remove it", v.dir.Path(name))
 	}
-	lock := flock.New(v.dir.Path(name), flock.SetPermissions(0o600))
+	return flock.New(v.dir.Path(name), flock.SetPermissions(0o600)), nil
+}
+
+func (v *Folder) lock(name, busy string) (func(), error) {
+	lock, err := v.lockFile(name)
+	if err != nil {
+		return nil, err
+	}
 	locked, err := lock.TryLock()
 	if err != nil {
 		return nil, err

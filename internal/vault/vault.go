@@ -133,7 +133,7 @@ func (v *Vault) readSettings(path string) error {
 			return noVault(path)
 		}
 	}
-	if errors.Is(err, fs.ErrPermission) {
+	if Unavailable(err) {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	var version struct {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"reflect"
 	"runtime/metrics"
 	"strings"
+	"syscall"
 	"testing"
 
 	"trailctl/internal/event"
@@ -184,5 +186,41 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 	must(0, os.WriteFile(filepath.Join(path, settingsFile), []byte(`{"format":3,"trail":{"new":"shape"}}`), 0o600))
 	if _, err := Open(path); err == nil || errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("error: %v", err)
+	}
+}
+
+// failingSettings is a store on a disk that cannot read the settings just now.
+type failingSettings struct{ Store }
+
+func (failingSettings) Settings() ([]byte, error) {
+	return nil, &fs.PathError{Op: "read", Path: settingsFile, Err: syscall.EIO}
+}
+
+func TestFailureToReadTheSettingsIsNoDamage(t *testing.T) {
+	stored := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1))
+	v, err := Read(failingSettings{must(Open(stored.Name())).Store()})
+	if err == nil {
+		defer v.Close()
+		err = v.CheckChain()
+	}
+	if !errors.Is(err, syscall.EIO) || errors.Is(err, ErrDamaged) {
+		t.Errorf("error: %v", err)
+	}
+}
+
+func TestLocksFollowNoLink(t *testing.T) {
+	v, outside := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1)), t.TempDir()
+	for _, name := range []string{copyLock, replicaLock} {
+		if os.Symlink(filepath.Join(outside, name), v.dir.Path(name)) != nil {
+			t.Skip("this system has no symbolic links")
+		}
+	}
+	pruneErr := v.Prune(t.Context(), 0)
+	unlock, lockErr := v.LockReplica(t.Context())
+	if lockErr == nil {
+		unlock()
+	}
+	if made := must(os.ReadDir(outside)); pruneErr == nil || lockErr == nil || len(made) > 0 {
+		t.Errorf("made %v outside the vault: %v, %v", made, pruneErr, lockErr)
 	}
 }
