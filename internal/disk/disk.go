@@ -3,7 +3,6 @@
 package disk
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -24,6 +23,7 @@ type Op struct {
 // Crash tests set it.
 var Before func(Op) error
 
+// do runs an operation. Its error has the whole path, where that of an os.Root has only the name.
 func do(op Op, act func() error) error {
 	if Before != nil {
 		if err := Before(op); err != nil {
@@ -31,7 +31,7 @@ func do(op Op, act func() error) error {
 		}
 	}
 	err := act()
-	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return &fs.PathError{Op: op.Kind, Path: op.Path, Err: pathErr.Err}
 	}
 	return err
@@ -172,12 +172,17 @@ func (d *Dir) Replace(name string, data []byte) error {
 func (d *Dir) Add(name string, data []byte) error {
 	return d.viaTemporary(name, data, func(from, to string) error {
 		err := do(Op{Kind: "link", Path: d.Path(from), To: d.Path(to)}, func() error { return d.root.Link(from, to) })
-		if _, absent := d.Lstat(to); err != nil && errors.Is(absent, fs.ErrNotExist) {
-			return d.Rename(from, to) // some file systems have no links, and so no way to keep out a rival
-		} else if err != nil {
-			return cmp.Or(absent, error(&fs.PathError{Op: "create", Path: d.Path(to), Err: fs.ErrExist}))
+		if err == nil {
+			return d.Sync(filepath.Dir(to))
 		}
-		return d.Sync(filepath.Dir(to))
+		switch _, err := d.Lstat(to); {
+		case err == nil:
+			return &fs.PathError{Op: "create", Path: d.Path(to), Err: fs.ErrExist}
+		case errors.Is(err, fs.ErrNotExist):
+			return d.Rename(from, to) // on a file system with no links, this cannot keep out another process
+		default:
+			return err
+		}
 	})
 }
 

@@ -41,12 +41,13 @@ type place struct{ block, row int }
 // A chooser finds the entries to erase.
 type chooser struct {
 	Choice
-	keys   *vault.Keyring
-	blocks []chosenBlock
-	takes  map[place][]place // what goes with an entry, if that is chosen
+	keys       *vault.Keyring
+	blocks     []chosenBlock
+	alsoErased map[place][]place // the entries that must go if one is chosen
 }
 
 func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Choice) ([]chosenBlock, error) {
+	// An extent is needed if it can hold a chosen entry, or one that is joined to it.
 	needs := func(x *trail.Extent) bool {
 		return x.Untimed || !x.Span.To.UTC().Before(choice.Since.Add(-joinedWithin)) &&
 			(choice.Until.IsZero() || x.Span.From.UTC().Before(choice.Until.Add(joinedWithin)))
@@ -54,7 +55,7 @@ func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Cho
 	if err := v.Load(func(t *trail.Totals) bool { return t.Last > v.Pruned && needs(t.Extent()) }); err != nil {
 		return nil, err
 	}
-	c := &chooser{Choice: choice, keys: keys, takes: map[place][]place{}}
+	c := &chooser{Choice: choice, keys: keys, alsoErased: map[place][]place{}}
 	var all []*vault.Block
 	for _, run := range v.Runs() {
 		for _, segment := range run.Segments() {
@@ -77,19 +78,22 @@ func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Cho
 	if err := join.Find(ctx, all, (*vault.Block).Read, c.link); err != nil {
 		return nil, err
 	}
-	for at := range c.takes {
+	for at := range c.alsoErased {
 		if c.has(at) {
-			c.spread(at)
+			c.chooseJoined(at)
 		}
 	}
 	return slices.DeleteFunc(c.blocks, func(b chosenBlock) bool { return b.bits.Sign() == 0 }), nil
 }
 
-// scan chooses the entries that meet the conditions themselves, and ties each form of an event to its original.
+// scan chooses the entries that meet the conditions themselves. It ties each second version,
+// and each truncated copy of an event, to its original.
 func (c *chooser) scan(ctx context.Context) error {
-	numbers, firsts := make([]int, len(c.blocks)), map[trail.Ref]int{}
+	numbers := make([]int, len(c.blocks))
+	firsts := map[trail.Ref]int{} // the blocks, by their first entries
 	for i, b := range c.blocks {
-		numbers[i], firsts[trail.Ref{Run: b.Run().Number, Kind: b.Segment.Kind, Seq: b.First()}] = i, i
+		numbers[i] = i
+		firsts[trail.Ref{Run: b.Run().Number, Kind: b.Segment.Kind, Seq: b.First()}] = i
 	}
 	return parallel.Map(ctx, parallel.Each(numbers, func(i int) int64 { return c.blocks[i].LargestPack() }),
 		func(_ context.Context, i int) (map[int]trail.Ref, error) { return c.scanBlock(&c.blocks[i]) },
@@ -104,26 +108,31 @@ func (c *chooser) scan(ctx context.Context) error {
 		})
 }
 
-// scanBlock returns, by row, the original of each second version or cut.
+// Entries of one block are erased together if they have the same groupKey: the calls
+// of an event that holds several, or a request that is no call and its response.
+type groupKey struct {
+	hash event.Hash
+	line int64
+
+	session    uint64
+	id, method string
+	stream     event.Stream
+}
+
+func groupOf(e *trail.Entry) groupKey {
+	if e.Kind == event.Other && e.ID != "" && e.Role != event.LoneResponse {
+		return groupKey{session: e.Session, id: e.ID, method: e.Method, stream: e.Stream}
+	}
+	return groupKey{hash: e.First().Hash, line: e.Columns.Line}
+}
+
+// scanBlock chooses among one block's entries. It returns, by row, the original of each that has one.
 func (c *chooser) scanBlock(b *chosenBlock) (map[int]trail.Ref, error) {
 	entries, err := b.Read()
 	if err != nil {
 		return nil, err
 	}
-	// Neighbours go together if they are of one event with several calls, or are a request and its answer.
-	type kin struct {
-		hash       event.Hash
-		number     uint64 // the line, or the session
-		id, method string
-		stream     event.Stream
-	}
-	kinOf := func(e *trail.Entry) kin {
-		if e.Kind == event.Other && e.ID != "" && e.Role != event.LoneResponse {
-			return kin{number: e.Session, id: e.ID, method: e.Method, stream: e.Stream}
-		}
-		return kin{hash: e.First().Hash, number: uint64(e.Columns.Line)}
-	}
-	originals, chosen, events := map[int]trail.Ref{}, map[kin]bool{}, b.Events(c.keys)
+	originals, chosen, events := map[int]trail.Ref{}, map[groupKey]bool{}, b.Events(c.keys)
 	for i := range entries {
 		e := &entries[i]
 		if e.Erased {
@@ -138,20 +147,21 @@ func (c *chooser) scanBlock(b *chosenBlock) (map[int]trail.Ref, error) {
 			has = slices.ContainsFunc(texts[:], func(text []byte) bool { return len(text) > 0 && c.Matches(text) })
 		}
 		if has {
-			chosen[kinOf(e)] = true
+			chosen[groupOf(e)] = true
 		}
 		if e.Of != (trail.Ref{}) {
 			originals[i] = e.Of
 		}
 	}
 	for i := 0; len(chosen) > 0 && i < len(entries); i++ {
-		if !entries[i].Erased && chosen[kinOf(&entries[i])] {
+		if !entries[i].Erased && chosen[groupOf(&entries[i])] {
 			b.bits.SetBit(&b.bits, i, 1)
 		}
 	}
 	return originals, nil
 }
 
+// unopened explains why a block's events could not be opened.
 func unopened(b *vault.Block, err error) error {
 	if errors.Is(err, seal.ErrWrongKey) {
 		return fmt.Errorf("no --key opens the events of run %d; add the one whose public key is %s", b.Run().Number, b.Run().Manifest.Holder)
@@ -162,26 +172,28 @@ func unopened(b *vault.Block, err error) error {
 func (c *chooser) has(at place) bool { return c.blocks[at.block].bits.Bit(at.row) == 1 }
 
 func (c *chooser) tie(a, b place) {
-	c.takes[a], c.takes[b] = append(c.takes[a], b), append(c.takes[b], a)
+	c.alsoErased[a], c.alsoErased[b] = append(c.alsoErased[a], b), append(c.alsoErased[b], a)
 }
 
-// link lets a call take what may be its response too, but such a response takes no call.
+// link makes joined entries go together. One that only may be a call's response goes with the call, but not the call with it.
 func (c *chooser) link(l join.Link, _ event.Outcome) {
 	var part, owner place
 	part.block, part.row = l.Part.Locate()
-	if owner.block, owner.row = l.Owner.Locate(); l.Tie == join.MayFollow {
-		c.takes[owner] = append(c.takes[owner], part)
+	owner.block, owner.row = l.Owner.Locate()
+	if l.Tie == join.MayFollow {
+		c.alsoErased[owner] = append(c.alsoErased[owner], part)
 	} else {
 		c.tie(part, owner)
 	}
 }
 
-// spread chooses all that goes with a chosen entry.
-func (c *chooser) spread(from place) {
-	for _, at := range c.takes[from] {
-		if bits := &c.blocks[at.block].bits; !c.has(at) {
+// chooseJoined chooses all that goes with a chosen entry.
+func (c *chooser) chooseJoined(from place) {
+	for _, at := range c.alsoErased[from] {
+		if !c.has(at) {
+			bits := &c.blocks[at.block].bits
 			bits.SetBit(bits, at.row, 1)
-			c.spread(at)
+			c.chooseJoined(at)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func (d *Draft) Erase(ctx context.Context, choice Choice) error {
 	runs := map[int]bool{}
 	for i := range blocks {
 		b := &blocks[i]
-		if runs[b.Run().Number] = true; !keys.Holds(b.Run()) {
+		runs[b.Run().Number] = true
+		if !keys.Holds(b.Run()) {
 			return unopened(b.Block, seal.ErrWrongKey)
 		}
 		for _, word := range b.bits.Bits() {
@@ -44,6 +45,7 @@ func (d *Draft) Erase(ctx context.Context, choice Choice) error {
 		if latest := d.latest(); latest == nil || latest.Reason != d.Reason {
 			return ErrNothingChosen
 		}
+		// The same command was run before, and left nothing to erase.
 		d.Given = true
 		return nil
 	}
@@ -54,8 +56,8 @@ func (d *Draft) Erase(ctx context.Context, choice Choice) error {
 	d.planf("The registry keeps the hashes and the actor's pseudonym, or name, that it was sent. Copies of the vault, receipts and the logs themselves are not touched.")
 	d.prepare = func(ctx context.Context, packs io.Writer) error {
 		return parallel.Map(ctx, parallel.Each(blocks, func(b chosenBlock) int64 { return b.LargestPack() }),
-			func(_ context.Context, b chosenBlock) (erased, error) { return b.erase(keys) },
-			func(_ chosenBlock, e erased) error {
+			func(_ context.Context, b chosenBlock) (erasedBlock, error) { return b.erase(keys) },
+			func(_ chosenBlock, e erasedBlock) error {
 				_, err := packs.Write(e.packs)
 				return cmp.Or(err, addTarget(d, e.Erasure))
 			})
@@ -63,15 +65,15 @@ func (d *Draft) Erase(ctx context.Context, choice Choice) error {
 	return nil
 }
 
-// erased is one line of an order's targets, and the packs that it names.
-type erased struct {
+// An erasedBlock is one line of an order's targets, and the packs that it names.
+type erasedBlock struct {
 	trail.Erasure
 	packs []byte
 }
 
-func (b *chosenBlock) erase(keys *vault.Keyring) (erased, error) {
+func (b *chosenBlock) erase(keys *vault.Keyring) (erasedBlock, error) {
 	run := b.Run()
-	e := erased{Run: run.Number, Kind: b.Segment.Kind, First: b.First(), Root: b.Root}
+	e := erasedBlock{Run: run.Number, Kind: b.Segment.Kind, First: b.First(), Root: b.Root}
 	entries, err := b.Read()
 	if err != nil {
 		return e, err
@@ -82,7 +84,8 @@ func (b *chosenBlock) erase(keys *vault.Keyring) (erased, error) {
 		for i := first; i < first+pack.Entries; i++ {
 			if b.bits.Bit(i) == 1 {
 				remains := trail.RemainsOf(&entries[i])
-				e.Entries, entries[i] = append(e.Entries, remains), remains.Entry(run.Number, e.Kind)
+				e.Entries = append(e.Entries, remains)
+				entries[i] = remains.Entry(run.Number, e.Kind)
 			}
 		}
 		if len(e.Entries) > before {
@@ -99,7 +102,7 @@ func (b *chosenBlock) erase(keys *vault.Keyring) (erased, error) {
 }
 
 // replacePack seals a pack anew without its erased events, and of the same size, so that no other pack moves.
-func (e *erased) replacePack(b *vault.Block, number int, entries []trail.Entry, keys *vault.Keyring) error {
+func (e *erasedBlock) replacePack(b *vault.Block, number int, entries []trail.Entry, keys *vault.Keyring) error {
 	events, err := b.OpenPack(number, keys)
 	if err != nil {
 		return unopened(b, err)

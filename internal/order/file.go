@@ -15,7 +15,7 @@ import (
 	"trailctl/internal/vault"
 )
 
-// A File is a signed order as it travels. Nothing in it is believed before Store.
+// A File is a signed order in a zip archive. Read checks only its form; Store checks its signature and its targets.
 type File struct {
 	*trail.Order
 	archive *zip.Reader
@@ -60,7 +60,7 @@ func (f *File) Store(v *vault.Vault, run *vault.RunWriter) error {
 	return run.SetOrder(f.Order)
 }
 
-// copyMember stores as much of a member as check reads.
+// copyMember copies a member into the run while check reads it. Only what check reads is stored.
 func (f *File) copyMember(member string, run *vault.RunWriter, name string, check func(io.Reader) error) error {
 	from, err := f.archive.Open(member)
 	if err != nil {

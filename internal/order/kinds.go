@@ -33,6 +33,7 @@ func (d *Draft) Explain(ctx context.Context, table io.Reader) error {
 		return err
 	}
 	named, byVerdict := map[string]bool{}, map[string]int{}
+	anyKnown := false
 	for batch, err := range lines.Batches(ctx, table, maxFinding) {
 		if err != nil {
 			return err
@@ -49,9 +50,9 @@ func (d *Draft) Explain(ctx context.Context, table io.Reader) error {
 				return fmt.Errorf("line %d is a corrupt finding, which no order can explain; restore the vault, or leave that line out", line.Number)
 			case row.Verdict == "intact" || row.Verdict == "erased" || named[row.ID]:
 			case known[row.ID] != nil:
-				d.Given = true
+				anyKnown = true
 			default:
-				named[row.ID], d.Count = true, d.Count+1
+				named[row.ID] = true
 				byVerdict[row.Verdict]++
 				if err := addTarget(d, trail.Explanation{Finding: row.ID}); err != nil {
 					return err
@@ -59,9 +60,10 @@ func (d *Draft) Explain(ctx context.Context, table io.Reader) error {
 			}
 		}
 	}
-	if d.Given = d.Given && d.Count == 0; d.Count == 0 && !d.Given {
+	if len(named) == 0 && !anyKnown {
 		return errors.New("it has no finding to explain")
 	}
+	d.Count, d.Given = int64(len(named)), len(named) == 0
 	for _, verdict := range slices.Sorted(maps.Keys(byVerdict)) {
 		d.planf("It explains %s.", english.Plural(byVerdict[verdict], verdict+" finding", ""))
 	}
@@ -96,6 +98,7 @@ func (d *Draft) Prune(keep time.Duration) error {
 	latest := d.latest()
 	d.Given = latest != nil && latest.KeepSeconds == d.KeepSeconds
 	v := d.vault
+	// The plan is an estimate that asks no registry, so it takes each run to be registered when it was made.
 	through, err := vault.RegisteredAt(func(number int) (time.Time, error) {
 		run, err := v.Run(number)
 		if run == nil {
@@ -131,16 +134,18 @@ func (d *Draft) Rekey(holders []seal.PublicKey) (err error) {
 	if d.DataKey, err = trail.NewDataKey(holders); err != nil {
 		return err
 	}
-	keys, done, bound := vault.NewKeyring(d.keys), map[seal.PublicKey]bool{}, 0
-	for _, run := range d.vault.Runs() { // each data key begins with a notable run
+	keys, done := vault.NewKeyring(d.keys), map[seal.PublicKey]bool{}
+	format1Runs := 0
+	for _, run := range d.vault.Runs() { // which include the first run of each data key
 		if key := run.Manifest.DataKey; key == nil {
-			bound++
+			format1Runs++
 		} else if private, found := keys.DataKey(run); found && !done[key.Public] {
 			wrapped, err := trail.Wrap(private, holders)
 			if err != nil {
 				return err
 			}
-			d.Earlier, done[key.Public] = append(d.Earlier, *wrapped), true
+			d.Earlier = append(d.Earlier, *wrapped)
+			done[key.Public] = true
 		}
 	}
 	for _, holder := range holders {
@@ -151,8 +156,8 @@ func (d *Draft) Rekey(holders []seal.PublicKey) (err error) {
 			d.planf("%s holds it no longer, and still opens what is sealed so far. Keep that key: records stay sealed to the first holder of their time.", holder)
 		}
 	}
-	if bound > 0 {
-		d.planf("%s in format 1 can be opened only by the key of their time.", english.Plural(bound, "run", ""))
+	if format1Runs > 0 {
+		d.planf("%s in format 1 can be opened only by the key of their time.", english.Plural(format1Runs, "run", ""))
 	}
 	return nil
 }

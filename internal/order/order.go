@@ -28,7 +28,7 @@ import (
 
 const (
 	packsMember = "packs"
-	unconfirmed = "not confirmed"
+	unconfirmed = "not confirmed" // the archive's comment, if whoever applies the order must confirm it
 	maxReason   = 4096
 	maxOrder    = 16 << 20
 )
@@ -49,8 +49,8 @@ type Draft struct {
 	vault   *vault.Vault
 	keys    []seal.PrivateKey
 	targets spool.Spool
-	digest  hash.Hash
-	prepare func(ctx context.Context, packs io.Writer) error // the work that only a signed order needs
+	digest  hash.Hash                                        // of the targets
+	prepare func(ctx context.Context, packs io.Writer) error // for an erasure: makes the new packs and the targets, which its plan does not need
 }
 
 // New begins a draft for a vault. One of the keys must be a current holder's; the others can open older runs.

@@ -14,7 +14,7 @@ import (
 	"trailctl/seal"
 )
 
-// Format is the version of all that is stored from now on. format1.go has what differs in the one before.
+// Format is the version in which new runs are stored. What differs in format 1 is in format1.go.
 const Format = 2
 
 // An ID names a trail: 32 lower-case hex digits.
@@ -49,6 +49,23 @@ func (id ID) Locate(n int) (docHash seal.DocHash, cid string) {
 	return seal.HashDocument(label), seal.CID(label)
 }
 
+// Bisect returns the last checkpoint from 1 to limit that passes a test, or 0. All before
+// it must pass too. It tries limit first, which is the usual answer.
+func Bisect(limit int, passes func(number int) (bool, error)) (int, error) {
+	passed, failed := 0, limit+1
+	for number := limit; number > passed; number = (passed + failed) / 2 {
+		switch ok, err := passes(number); {
+		case err != nil:
+			return 0, err
+		case ok:
+			passed = number
+		default:
+			failed = number
+		}
+	}
+	return passed, nil
+}
+
 // A Statement is the document that a checkpoint commits to.
 type Statement struct {
 	Format       int          `json:"format"`
@@ -67,7 +84,7 @@ type Statement struct {
 	*Further `json:",embed"` // nil in format 1
 }
 
-// Further holds what a statement says beside its run's calls.
+// Further holds the members that format 2 added to a statement.
 type Further struct {
 	EventCount   int64       `json:"eventCount"`
 	EventsRoot   event.Hash  `json:"eventsRoot"`

@@ -24,10 +24,10 @@ type Entry struct {
 	// Erased says that an order destroyed all but its Remains.
 	Erased bool
 
-	File string // that it was read from
+	File string // the input that it was read from
 
-	// Of names the registered event that this entry is another form of. A second
-	// version is a changed one, and an other event is one that was cut elsewhere.
+	// Of names the registered event that this entry is another form of. For a second version it is
+	// the event that was changed. For an other event it is the same event, truncated differently.
 	Of Ref
 
 	Columns Columns
@@ -38,16 +38,16 @@ type Ref struct {
 	Run  int
 	Kind event.Kind
 	Seq  int64
-	Half int
+	Half int // event.Request or event.Response
 }
 
 // Columns hold, as the vault stores it, what is known of an entry's events beside the record.
 type Columns struct {
 	Line       int64
 	ResultTime event.Time
-	CutAt      int64 // the length of an unreadable event
-	Origins    int64
-	Extra      string
+	CutAt      int64  // the length of an unreadable event
+	Origins    int64  // where the server, the actor and the times came from
+	Extra      string // all that has no column of its own, as Pack encodes it
 }
 
 // The origins column has two bits each for server and actor, and then one for each event whose time is its container's.

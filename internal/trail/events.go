@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync"
 
-	"trailctl/internal/event"
-
 	"github.com/klauspost/compress/zstd"
+
+	"trailctl/internal/event"
 )
 
 // A pack is closed once its events reach PackBytes. The entry that fills it can
@@ -30,7 +30,7 @@ var (
 	})
 )
 
-// Append adds the events to a pack in the making, each behind its length.
+// Append adds the events to a pack that is not yet compressed, each after its length.
 func (e Events) Append(plain []byte) []byte {
 	for _, text := range e {
 		plain = append(binary.AppendUvarint(plain, uint64(len(text))), text...)
@@ -47,8 +47,8 @@ func Compress(dst, plain []byte) ([]byte, error) {
 	return encoder.EncodeAll(plain, dst), nil
 }
 
-// CompressWithin is Compress into at most so many bytes. A pack that has lost
-// events can be larger than it was, if the others repeated them, so it may try harder.
+// CompressWithin is Compress into at most limit bytes. Erasing events can make a pack larger,
+// if the others repeated their text, so it falls back on the slowest level of compression.
 func CompressWithin(plain []byte, limit int) ([]byte, error) {
 	packed, err := Compress(make([]byte, 0, limit), plain)
 	if err != nil || len(packed) <= limit {

@@ -30,12 +30,13 @@ func HashFile(format int, text []byte) event.Hash {
 	return event.HashOf(text)
 }
 
-// unpackFormat1 gives the events the context that format 1 compared: that of an
-// event with no time of its own. It did not store which container gave the time.
+// unpackFormat1 fills in what format 1 did not store. It compared the context only of an event whose
+// time came from a container, so only such an event gets one. Which container that was is not known.
 func (e *Entry) unpackFormat1() {
 	e.Leaf = Format1Leaf(e.Root, e.DocHash)
 	for _, ev := range e.Events() {
-		if ev.Part = event.UnknownPart; ev.TimeOrigin == event.FromContainer {
+		ev.Part = event.UnknownPart
+		if ev.TimeOrigin == event.FromContainer {
 			ev.Context = event.Context{
 				{Transport: event.Splunk, Host: e.Stream.Host, Source: e.Stream.Source},
 				{Transport: event.Innermost, Time: ev.Time},

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 
 	"trailctl/commit"
@@ -34,12 +35,12 @@ func (f Field) String() string { return fieldNames[f] }
 
 // UnmarshalText reads a field's name.
 func (f *Field) UnmarshalText(text []byte) error {
-	for *f = range FieldCount {
-		if f.String() == string(text) {
-			return nil
-		}
+	i := slices.Index(fieldNames[:], string(text))
+	if i < 0 {
+		return errors.New("no such field")
 	}
-	return errors.New("no such field")
+	*f = Field(i)
+	return nil
 }
 
 // A Salt hides one field of one entry.
@@ -59,7 +60,8 @@ func (s *Salt) UnmarshalText(text []byte) error {
 func Salts(randomness *[commit.RandomnessSize]byte) (salts [FieldCount]Salt) {
 	const tag = "trailctl/salt"
 	var seed [len(tag) + commit.RandomnessSize + 1]byte
-	copy(seed[copy(seed[:], tag):], randomness[:])
+	copy(seed[:], tag)
+	copy(seed[len(tag):], randomness[:])
 	for i := range len(salts) / 2 {
 		seed[len(seed)-1] = byte(i)
 		sum := sha256.Sum256(seed[:])

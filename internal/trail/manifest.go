@@ -32,12 +32,12 @@ type Manifest struct {
 	Sources        []Source       `json:"sources"`
 	Servers        []Server       `json:"servers"`
 
-	Order     bool `json:"order,omitzero"`     // the run is its checkpoint's order
+	Order     bool `json:"order,omitzero"`     // the run holds an order
 	Changes   bool `json:"changes,omitzero"`   // it is the first run, or has other options or holders than the one before
 	Followed  bool `json:"followed,omitzero"`  // it was made by following files
-	Positions bool `json:"positions,omitzero"` // its sources are all of those files, and not only those that grew
+	Positions bool `json:"positions,omitzero"` // its Sources list every followed file, and not only those that grew
 
-	// Recorded has, in a run with all Positions, the lines of recorders that the runs before it saw.
+	// Recorded says which lines of each recorder the earlier runs saw. It is set only along with Positions.
 	Recorded []ingest.Series `json:"recorded,omitempty"`
 
 	// Earlier sums up the runs just before this one: 15, then 255, and so on, as far as its number allows.
@@ -81,7 +81,8 @@ func (m *Manifest) EventKey() seal.PublicKey {
 	return m.DataKey.Public
 }
 
-// HasHoldersOf reports whether the run is sealed as an earlier one is. Format 1 had no data key.
+// HasHoldersOf reports whether the run has the holders and the data key of an earlier one.
+// If that one is in format 1, it has no data key, and any will do.
 func (m *Manifest) HasHoldersOf(earlier *Manifest) bool {
 	return m.Holder == earlier.Holder && slices.Equal(m.Holders(), earlier.Holders()) &&
 		(earlier.DataKey == nil || m.DataKey != nil && m.DataKey.Public == earlier.DataKey.Public)
@@ -147,7 +148,7 @@ func (s *Source) Stored() int64 {
 // A Position says how far a followed log is in the trail, wherever its file is moved or copied.
 type Position struct {
 	ID    event.Hash    `json:"id"`
-	Head  ingest.Prefix `json:"head"` // by which a copy is known before it is complete
+	Head  ingest.Prefix `json:"head"` // the log's first bytes, which identify a copy that is still being written
 	Next  ingest.Resume `json:"next"`
 	Stamp Stamp         `json:"stamp"`
 }
@@ -170,7 +171,7 @@ type Segment struct {
 	IndexHash event.Hash `json:"indexSha256"`
 	PackBytes int64      `json:"packBytes,omitzero"`
 
-	// OutlineHash binds the Stretches of its blocks apart from the index, which names servers.
+	// OutlineHash binds the Stretches of its blocks, so that a proof can show them without the index, which names servers.
 	OutlineHash event.Hash `json:"outlineHash,omitzero"`
 }
 
@@ -217,7 +218,8 @@ const maxListedServers = 32
 
 // Add counts an entry in.
 func (x *Extent) Add(e *event.Entry) {
-	if x.Entries++; e.Request.Exists() && e.Response.Exists() {
+	x.Entries++
+	if e.Request.Exists() && e.Response.Exists() {
 		x.Answered++
 	}
 	for _, ev := range e.Events() {
@@ -225,13 +227,16 @@ func (x *Extent) Add(e *event.Entry) {
 		x.Untimed = x.Untimed || !ev.Time.Valid && ev.Exists()
 		x.Zoneless = x.Zoneless || ev.Context.Zoneless()
 	}
-	name := e.Record.Server
-	switch unsure := name == "" || e.Origins.Server != event.FromEvent; {
-	case x.AnyServer:
-	case !unsure && slices.Contains(x.Servers, name):
-	case unsure || len(x.Servers) == maxListedServers:
-		x.Servers, x.AnyServer = nil, true
-	default:
+	x.addServer(e.Record.Server, e.Origins.Server)
+}
+
+func (x *Extent) addServer(name string, origin event.Origin) {
+	certain := name != "" && origin == event.FromEvent
+	switch {
+	case x.AnyServer, certain && slices.Contains(x.Servers, name):
+	case certain && len(x.Servers) < maxListedServers:
 		x.Servers = append(x.Servers, name)
+	default:
+		x.Servers, x.AnyServer = nil, true
 	}
 }

@@ -116,7 +116,8 @@ func (t *Terms) Validate() error {
 	switch {
 	case !slices.Contains([]OrderKind{Explain, Erase, Prune, Rekey}, t.Kind):
 		return fmt.Errorf("it is of the unknown kind %.20q", t.Kind)
-	case t.Kind == Prune && (t.KeepSeconds <= 0 || t.KeepSeconds > century), t.Kind == Rekey && (t.DataKey == nil || len(t.DataKey.Wrapped) == 0):
+	case t.Kind == Prune && (t.KeepSeconds <= 0 || t.KeepSeconds > century),
+		t.Kind == Rekey && (t.DataKey == nil || len(t.DataKey.Wrapped) == 0):
 		return fmt.Errorf("it lacks the terms of a %s", t.Kind)
 	}
 	return nil
@@ -164,7 +165,7 @@ func (r Remains) Entry(run int, kind event.Kind) Entry {
 	e := Entry{Run: int64(run), Seq: r.Seq, Leaf: r.Leaf, Erased: true}
 	e.Kind, e.Record = kind, event.Record{Time: r.Times[event.Request], EventHash: r.Hashes[event.Request], ResultHash: r.Hashes[event.Response]}
 	for half, ev := range e.Events() {
-		// Its context says nothing and equals no other, so an identical event that is not erased is matched first.
+		// This context conflicts with no log's and equals none, so the matcher prefers an identical event that is not erased.
 		*ev = event.Event{
 			Hash: r.Hashes[half], Time: r.Times[half], TimeOrigin: event.FromContainer, Part: event.UnknownPart, Context: event.Context{{Transport: "erased"}},
 		}

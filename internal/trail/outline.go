@@ -19,7 +19,7 @@ type Outline struct {
 // Times says when some entries' events are.
 type Times struct {
 	Span    event.Span `json:"span"`
-	Untimed bool       `json:"untimed"` // some have no place in it
+	Untimed bool       `json:"untimed"` // some have no time, so Span does not bound them
 }
 
 // A Stretch is the outline of a segment or of a block.
@@ -30,7 +30,7 @@ type Stretch struct {
 	Blocks  event.Hash `json:"blocks,omitzero"` // in a segment's, the hash of its blocks' Stretches
 }
 
-// A Leap is the outline of the runs from First up to the one before its own.
+// A Leap is the outline of a Summary: of the runs from First up to the one before the run that holds it.
 type Leap struct {
 	Times
 	First    int         `json:"first"`
@@ -51,7 +51,7 @@ func (x *Index) Outline() (blocks []Stretch) {
 	return blocks
 }
 
-// Outline returns the run's.
+// Outline returns the outline of the run.
 func (m *Manifest) Outline() *Outline {
 	list := func(segments []Segment) (all []Stretch) {
 		for _, s := range segments {
@@ -80,5 +80,5 @@ func HashOutline[T *Outline | []Stretch](outline T) event.Hash {
 	return event.HashOf(text)
 }
 
-// HasOutline reports whether the statement binds one. None in format 1 does.
+// HasOutline reports whether the statement binds an Outline, which none in format 1 does.
 func (s Statement) HasOutline() bool { return s.Further != nil }

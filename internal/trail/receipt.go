@@ -34,10 +34,10 @@ type Receipt struct {
 	Proof  *Proof      `json:"proof,omitzero"`
 	Events []EventText `json:"events,omitzero"` // the request, then the response, of those that the entry has
 
-	// Sealed stands alone. It is a whole Receipt, sealed to its reader.
+	// Sealed is a whole Receipt, sealed to its reader. If it is set, no other member is.
 	Sealed []byte `json:"sealedReceipt,omitzero"`
 
-	// Step stands alone too. It is a line of a proof of completeness that is no receipt.
+	// Step is a line of a proof of completeness that is no receipt. If it is set, no other member is.
 	Step jsontext.Value `json:"completeness,omitzero"`
 
 	Others jsontext.Value `json:",embed"` // any members that are none of these
@@ -56,7 +56,7 @@ func (b *ByField[T]) MarshalJSONTo(encoder *jsontext.Encoder) error {
 		if len(text) > 1 {
 			text = append(text, ',')
 		}
-		var bytes [len(event.Hash{})]byte
+		var bytes [len(event.Hash{})]byte // T stands for arrays of two lengths, so value cannot be sliced
 		for i := range len(value) {
 			bytes[i] = value[i]
 		}

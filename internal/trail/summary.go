@@ -27,18 +27,18 @@ type Totals struct {
 	Root     commit.Hash `json:"root"`     // of Last's
 
 	Entries   [event.Kinds]int64 `json:"entries"`
-	Documents int64              `json:"documents"` // the calls that are owed one
+	Documents int64              `json:"documents"` // the calls that get a document at the registry
 
 	Span     event.Span `json:"span"` // as in an Extent
 	Past     event.Span `json:"past"`
 	Untimed  bool       `json:"untimed,omitzero"`
 	Zoneless bool       `json:"zoneless,omitzero"`
 
-	Notable    bool `json:"notable,omitzero"`    // every command reads such a run
+	Notable    bool `json:"notable,omitzero"`    // a run changed options, holders or orders, has second versions or is in format 1; every command reads it
 	Prefixes   bool `json:"prefixes,omitzero"`   // a backfill noted how far it read a log with no times, or a recorder's
 	Backfilled bool `json:"backfilled,omitzero"` // a run has entries that no follow took from a file
-	Pulls      bool `json:"pulls,omitzero"`      // a run has a cursor
-	Positions  bool `json:"positions,omitzero"`  // a run has those of all followed files
+	Pulls      bool `json:"pulls,omitzero"`      // a run has the Cursor of a pull from Splunk
+	Positions  bool `json:"positions,omitzero"`  // a run has the Position of every followed file
 }
 
 // Summarise returns the Summary of one run.
@@ -81,8 +81,12 @@ func (t *Totals) Join(next *Totals) {
 	}
 	t.Span.Join(next.Span)
 	t.Past.Join(next.Past)
-	t.Untimed, t.Zoneless, t.Notable = t.Untimed || next.Untimed, t.Zoneless || next.Zoneless, t.Notable || next.Notable
-	t.Prefixes, t.Pulls, t.Positions = t.Prefixes || next.Prefixes, t.Pulls || next.Pulls, t.Positions || next.Positions
+	t.Untimed = t.Untimed || next.Untimed
+	t.Zoneless = t.Zoneless || next.Zoneless
+	t.Notable = t.Notable || next.Notable
+	t.Prefixes = t.Prefixes || next.Prefixes
+	t.Pulls = t.Pulls || next.Pulls
+	t.Positions = t.Positions || next.Positions
 	t.Backfilled = t.Backfilled || next.Backfilled
 }
 
@@ -124,5 +128,5 @@ type Server struct {
 	Name  string     `json:"name"`
 	Calls int64      `json:"calls"`
 	Span  event.Span `json:"span"`
-	Added time.Time  `json:"added,omitzero"` // in a Summary, when its last run with one was made
+	Added time.Time  `json:"added,omitzero"` // in a Summary, when the last run with a call to it was made
 }

@@ -3,9 +3,9 @@ package trail
 import (
 	"crypto/sha256"
 
-	"trailctl/internal/event"
-
 	"golang.org/x/mod/sumdb/tlog"
+
+	"trailctl/internal/event"
 )
 
 // A Tree is an RFC 6962 tree, level by level from the bottom. Blocks and
@@ -21,7 +21,7 @@ func NewTree(level []event.Hash) Tree {
 		for ; len(level) > 1; level = level[2:] {
 			above = append(above, event.Hash(tlog.NodeHash(tlog.Hash(level[0]), tlog.Hash(level[1]))))
 		}
-		level = append(above, level...)
+		level = append(above, level...) // an odd node moves up as it is
 		tree = append(tree, level)
 	}
 	return tree

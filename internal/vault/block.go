@@ -1,8 +1,10 @@
 package vault
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 
 	"trailctl/internal/event"
@@ -16,8 +18,8 @@ type Block struct {
 	Segment *Segment
 	Number  int // in its segment
 
-	above  trail.Tree // over the segment's blocks
-	offset int64      // of its first pack
+	segmentTree trail.Tree // over the segment's blocks
+	offset      int64      // of its first pack, in the segment's file of events
 }
 
 // Run returns the run that the block is part of.
@@ -39,7 +41,7 @@ func (b *Block) LargestPack() (size int64) {
 // Path returns the path from the block to the root of its run's list.
 func (b *Block) Path() []event.Hash {
 	_, segments := b.Run().Manifest.List(b.Segment.Kind)
-	return append(b.above.Prove(b.Number), segments.Prove(b.Segment.Number)...)
+	return append(b.segmentTree.Prove(b.Number), segments.Prove(b.Segment.Number)...)
 }
 
 // Salvage returns the rows that claim a place in the block, in order, with nothing checked.
@@ -50,13 +52,13 @@ func (b *Block) Salvage() ([]trail.Entry, error) {
 // Skim is Salvage without the sealed records, which are most of a row.
 func (b *Block) Skim() ([]trail.Entry, error) { return b.unpacked(b.Run().vault.store.Rows(b, false)) }
 
-// unpacked completes rows, and applies the erase orders to them, whether or not a store has done so.
+// unpacked turns stored rows into entries, in order. It applies the erase orders, as the store may not have yet.
 func (b *Block) unpacked(entries []trail.Entry, err error) ([]trail.Entry, error) {
 	erasures, orderErr := b.Erasures()
 	if err := cmp.Or(err, orderErr); err != nil {
 		return nil, err
 	}
-	for i := range entries {
+	for i := range entries { // entries are large, so they are sorted only if one is out of place
 		if entries[i].Seq != b.First()+int64(i) {
 			slices.SortStableFunc(entries, func(a, b trail.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 			break
@@ -75,12 +77,12 @@ func (b *Block) unpacked(entries []trail.Entry, err error) ([]trail.Entry, error
 			continue
 		}
 		e.Kind = b.Segment.Kind
-		_ = e.Unpack(b.Run().Format()) // what is malformed does not give its leaf
+		_ = e.Unpack(b.Run().Format()) // a malformed row fails the check of its leaf
 	}
 	return entries, nil
 }
 
-// DigestHolds reports whether entries give the digest by which format 1 binds what its leaves do not.
+// DigestHolds checks the columns that a leaf of format 1 does not bind. It is true in any later format.
 func (b *Block) DigestHolds(entries []trail.Entry) bool {
 	if !b.Run().Checkpoint.Statement.IsFormat1() {
 		return true
@@ -123,4 +125,24 @@ func (b *Block) sealedChecked(entries []trail.Entry, err error) ([]trail.Entry, 
 		}
 	}
 	return entries, err
+}
+
+// EncodeRows writes a block's entries as a Parquet file of their own.
+func (b *Block) EncodeRows(to io.Writer, entries []trail.Entry) error {
+	w := newRowsWriter(to, b.Run().Format(), b.Segment.Kind)
+	return cmp.Or(w.add(entries), w.close())
+}
+
+// DecodeRows reads what EncodeRows wrote, as a Store returns it. The error wraps ErrDamaged unless those are the block's rows.
+func (b *Block) DecodeRows(encoded []byte) ([]trail.Entry, error) {
+	f := &rowFile{}
+	err := f.readFooter(bytes.NewReader(encoded), int64(len(encoded)))
+	var entries []entry
+	if err == nil {
+		entries, err = f.read(b, true)
+	}
+	if _, err := b.sealedChecked(b.unpacked(slices.Clone(entries), err)); err != nil {
+		return nil, err
+	}
+	return entries, nil
 }

@@ -21,7 +21,7 @@ func checkLink(before, p *Part) Link {
 		return Link{true, fmt.Errorf("checkpoint %d is lost from the vault", first), first}
 	case first < last:
 		return Link{true, fmt.Errorf("checkpoints %d to %d are lost from the vault", first, last), first}
-	case p.Run != nil && p.Run.Fault != nil || before.Run != nil && before.Run.Fault != nil:
+	case p.isFaulty() || before.isFaulty(): // which is reported as that
 	case p.Previous != before.Root:
 		return Link{false, fmt.Errorf("checkpoint %d does not follow from checkpoint %d", p.First, before.Last), p.First}
 	}
@@ -30,15 +30,16 @@ func checkLink(before, p *Part) Link {
 
 // Breaks returns the faulty links among the runs that were read and the summaries of the others.
 func (v *Vault) Breaks() (links []Link) {
-	before, earlierRun := &Part{}, &Run{}
-	var earlier event.Span
-	whole, settingsSeen := true, false
-	settings := map[int]event.Hash{} // by format
+	before, lastRead := &Part{}, &Run{}
+	var earlier event.Span // of the parts so far
+	sound := true          // they have no fault, so earlier can be relied on
+	settingsReported := false
+	settingsHashes := map[int]event.Hash{} // by format
 	for _, p := range v.parts {
 		link, run := checkLink(before, p), p.Run
-		if link.Err == nil && run != nil && run.Fault == nil && earlierRun.Fault == nil {
-			link.Err = checkSuccessor(earlierRun, run)
-			if whole && link.Err == nil && run.Checkpoint.Statement.Earlier() != earlier {
+		if link.Err == nil && run != nil && run.Fault == nil && lastRead.Fault == nil {
+			link.Err = checkSuccessor(lastRead, run)
+			if sound && link.Err == nil && run.Checkpoint.Statement.Earlier() != earlier {
 				link.Err = fmt.Errorf("checkpoint %d misstates the span of the runs before it", run.Number)
 			}
 		}
@@ -47,18 +48,20 @@ func (v *Vault) Breaks() (links []Link) {
 			links = append(links, link)
 		}
 		earlier.Join(p.Past)
-		if before = p; run == nil {
+		before = p
+		if run == nil {
 			continue
 		}
-		if _, known := settings[run.Format()]; !known {
-			settings[run.Format()] = trail.HashFile(run.Format(), v.settingsText)
+		if _, known := settingsHashes[run.Format()]; !known {
+			settingsHashes[run.Format()] = trail.HashFile(run.Format(), v.settingsText)
 		}
-		if run.Fault == nil && run.Manifest.SettingsHash != settings[run.Format()] && !settingsSeen {
-			settingsSeen = true
-			links = append(links, Link{false, fmt.Errorf(
-				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number), run.Number})
+		if run.Fault == nil && run.Manifest.SettingsHash != settingsHashes[run.Format()] && !settingsReported {
+			settingsReported = true
+			links = append(links, Link{At: run.Number, Err: fmt.Errorf(
+				"%s, which names the holder key and the registry, is not the one that checkpoint %d vouches for", settingsFile, run.Number)})
 		}
-		whole, earlierRun = whole && run.Fault == nil && len(links) == 0, run
+		sound = sound && run.Fault == nil && len(links) == 0
+		lastRead = run
 	}
 	for _, err := range v.misstated {
 		links = append(links, Link{Err: err})
@@ -66,13 +69,14 @@ func (v *Vault) Breaks() (links []Link) {
 	return links
 }
 
-// checkSuccessor checks a run against the latest one before it that was read. No run between them is notable.
+// checkSuccessor checks a run against the latest one before it that was read.
+// The runs between them changed no format, holder or order, or they would have been read.
 func checkSuccessor(before, run *Run) error {
 	switch latest := before.Checkpoint.Statement.LatestOrder(); {
 	case run.Format() < before.Format():
 		return fmt.Errorf("checkpoint %d is in an older format than the one before it", run.Number)
 	case run.Order != nil:
-		return checkOrder(before, run)
+		return checkOrderRun(before, run)
 	case run.Checkpoint.Statement.LatestOrder() != latest:
 		return fmt.Errorf("checkpoint %d does not name the latest order", run.Number)
 	case before.Number > 0 && run.Format() == trail.Format && !run.Manifest.HasHoldersOf(&before.Manifest):

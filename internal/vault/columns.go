@@ -19,7 +19,7 @@ type column struct {
 	name string
 	node parquet.Node
 	get  func(*entry) parquet.Value
-	set  func(*entry, parquet.Value) // never given a null, and may keep a byte array
+	set  func(*entry, parquet.Value) // never given a null; it may keep the value's bytes, which detach has copied
 }
 
 const (
@@ -30,33 +30,33 @@ const (
 // columns lists every column of a segment.
 var columns = sync.OnceValue(func() []column {
 	return []column{
-		instant("ts", func(c *entry) *event.Time { return &c.Record.Time }),
-		label("server", func(c *entry) *string { return &c.Record.Server }),
-		label("tool", func(c *entry) *string { return &c.Record.Tool }),
-		label("actor", func(c *entry) *string { return &c.Record.Actor }),
-		text("argsHash", func(c *entry) *string { return &c.Record.ArgsHash }),
-		label("outcome", func(c *entry) *string { return (*string)(&c.Record.Outcome) }),
-		optionalHash("eventHash", func(c *entry) *event.Hash { return &c.Record.EventHash }),
-		optionalHash("resultHash", func(c *entry) *event.Hash { return &c.Record.ResultHash }),
-		fixed("randomness", func(c *entry) []byte { return c.Randomness[:] }),
-		fixed("root", func(c *entry) []byte { return c.Root[:] }),
-		fixed("docHash", func(c *entry) []byte { return c.DocHash[:] }),
+		instant("ts", func(e *entry) *event.Time { return &e.Record.Time }),
+		label("server", func(e *entry) *string { return &e.Record.Server }),
+		label("tool", func(e *entry) *string { return &e.Record.Tool }),
+		label("actor", func(e *entry) *string { return &e.Record.Actor }),
+		text("argsHash", func(e *entry) *string { return &e.Record.ArgsHash }),
+		label("outcome", func(e *entry) *string { return (*string)(&e.Record.Outcome) }),
+		optionalHash("eventHash", func(e *entry) *event.Hash { return &e.Record.EventHash }),
+		optionalHash("resultHash", func(e *entry) *event.Hash { return &e.Record.ResultHash }),
+		fixed("randomness", func(e *entry) []byte { return e.Randomness[:] }),
+		fixed("root", func(e *entry) []byte { return e.Root[:] }),
+		fixed("docHash", func(e *entry) []byte { return e.DocHash[:] }),
 		{"sealed", parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain),
-			func(c *entry) parquet.Value { return parquet.ByteArrayValue(c.Sealed) },
-			func(c *entry, v parquet.Value) { c.Sealed = v.ByteArray() }},
-		label("source", func(c *entry) *string { return &c.File }),
-		number("line", func(c *entry) *int64 { return &c.Columns.Line }),
-		number(seqColumn, func(c *entry) *int64 { return &c.Seq }),
-		text("callId", func(c *entry) *string { return &c.ID }),
-		label("containerHost", func(c *entry) *string { return &c.Stream.Host }),
-		label("containerSource", func(c *entry) *string { return &c.Stream.Source }),
-		instant("resultTs", func(c *entry) *event.Time { return &c.Columns.ResultTime }),
-		number("cutAt", func(c *entry) *int64 { return &c.Columns.CutAt }),
-		number("origins", func(c *entry) *int64 { return &c.Columns.Origins }),
-		label("subject", func(c *entry) *string { return &c.Subject }),
-		blob("extra", func(c *entry) *string { return &c.Columns.Extra }),
-		fixed("leaf", func(c *entry) []byte { return c.Leaf[:] }),
-		number(runColumn, func(c *entry) *int64 { return &c.Run }),
+			func(e *entry) parquet.Value { return parquet.ByteArrayValue(e.Sealed) },
+			func(e *entry, v parquet.Value) { e.Sealed = v.ByteArray() }},
+		label("source", func(e *entry) *string { return &e.File }),
+		number("line", func(e *entry) *int64 { return &e.Columns.Line }),
+		number(seqColumn, func(e *entry) *int64 { return &e.Seq }),
+		text("callId", func(e *entry) *string { return &e.ID }),
+		label("containerHost", func(e *entry) *string { return &e.Stream.Host }),
+		label("containerSource", func(e *entry) *string { return &e.Stream.Source }),
+		instant("resultTs", func(e *entry) *event.Time { return &e.Columns.ResultTime }),
+		number("cutAt", func(e *entry) *int64 { return &e.Columns.CutAt }),
+		number("origins", func(e *entry) *int64 { return &e.Columns.Origins }),
+		label("subject", func(e *entry) *string { return &e.Subject }),
+		blob("extra", func(e *entry) *string { return &e.Columns.Extra }),
+		fixed("leaf", func(e *entry) []byte { return e.Leaf[:] }),
+		number(runColumn, func(e *entry) *int64 { return &e.Run }),
 	}
 })
 
@@ -72,7 +72,7 @@ func columnsOf(format int, kind event.Kind) []column {
 	return slices.DeleteFunc(slices.Clone(columns()), func(c column) bool { return slices.Contains(lacks, c.name) })
 }
 
-// smallZstd shares the packs' encoder. The library's own takes 16 MiB for a window that no page fills.
+// smallZstd compresses with the encoder of the packs. The Parquet library's takes 16 MiB, for a window that no page fills.
 type smallZstd struct{ compress.Codec }
 
 func (smallZstd) Encode(dst, src []byte) ([]byte, error) { return trail.Compress(dst[:0], src) }
@@ -94,53 +94,53 @@ func blob(name string, field func(*entry) *string) column {
 
 func text(name string, field func(*entry) *string) column {
 	return column{name, parquet.Optional(parquet.Compressed(parquet.Encoded(parquet.String(), &parquet.Plain), quickZstd)),
-		func(c *entry) parquet.Value {
-			s := *field(c)
+		func(e *entry) parquet.Value {
+			s := *field(e)
 			if s == "" {
 				return parquet.NullValue()
 			}
 			return parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(s), len(s))) // a Value is only read
 		},
-		func(c *entry, v parquet.Value) {
-			*field(c) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray()))
+		func(e *entry, v parquet.Value) {
+			*field(e) = unsafe.String(unsafe.SliceData(v.ByteArray()), len(v.ByteArray()))
 		}}
 }
 
 func number(name string, field func(*entry) *int64) column {
 	return column{name, parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked),
-		func(c *entry) parquet.Value { return parquet.Int64Value(*field(c)) },
-		func(c *entry, v parquet.Value) { *field(c) = v.Int64() }}
+		func(e *entry) parquet.Value { return parquet.Int64Value(*field(e)) },
+		func(e *entry, v parquet.Value) { *field(e) = v.Int64() }}
 }
 
 func instant(name string, field func(*entry) *event.Time) column {
 	return column{name, parquet.Optional(parquet.Encoded(parquet.Timestamp(parquet.Millisecond), &parquet.DeltaBinaryPacked)),
-		func(c *entry) parquet.Value {
-			if !field(c).Valid {
+		func(e *entry) parquet.Value {
+			if !field(e).Valid {
 				return parquet.NullValue()
 			}
-			return parquet.Int64Value(field(c).Millis)
+			return parquet.Int64Value(field(e).Millis)
 		},
-		func(c *entry, v parquet.Value) { *field(c) = event.Time{Millis: v.Int64(), Valid: true} }}
+		func(e *entry, v parquet.Value) { *field(e) = event.Time{Millis: v.Int64(), Valid: true} }}
 }
 
 func fixed(name string, field func(*entry) []byte) column {
 	return column{name, parquet.Leaf(parquet.FixedLenByteArrayType(len(field(new(entry))))),
-		func(c *entry) parquet.Value { return parquet.FixedLenByteArrayValue(field(c)) },
-		func(c *entry, v parquet.Value) {
-			if len(v.ByteArray()) == len(field(c)) {
-				copy(field(c), v.ByteArray())
+		func(e *entry) parquet.Value { return parquet.FixedLenByteArrayValue(field(e)) },
+		func(e *entry, v parquet.Value) {
+			if len(v.ByteArray()) == len(field(e)) {
+				copy(field(e), v.ByteArray())
 			}
 		}}
 }
 
 func optionalHash(name string, field func(*entry) *event.Hash) column {
-	c := fixed(name, func(c *entry) []byte { return field(c)[:] })
+	c := fixed(name, func(e *entry) []byte { return field(e)[:] })
 	c.node = parquet.Optional(c.node)
-	c.get = func(c *entry) parquet.Value {
-		if field(c).IsZero() {
+	c.get = func(e *entry) parquet.Value {
+		if field(e).IsZero() {
 			return parquet.NullValue()
 		}
-		return parquet.FixedLenByteArrayValue(field(c)[:])
+		return parquet.FixedLenByteArrayValue(field(e)[:])
 	}
 	return c
 }

@@ -2,13 +2,9 @@ package vault
 
 import (
 	"archive/zip"
-	"bytes"
 	"cmp"
-	"context"
-	"errors"
 	"io"
 	"path"
-	"slices"
 	"time"
 
 	"trailctl/internal/disk"
@@ -36,7 +32,7 @@ func CanShare(first, next *Run) bool {
 
 // Take copies consecutive runs, of any vault, into one new folder. It checks all that it copies.
 func (v *Folder) Take(runs []*Run) error {
-	to := shelfAt(runsDir, Range{runs[0].Number, runs[len(runs)-1].Number})
+	to := folderFor(runsDir, Range{runs[0].Number, runs[len(runs)-1].Number})
 	if err := cmp.Or(v.dir.Remove(copyingDir), v.dir.Mkdir(copyingDir)); err != nil {
 		return err
 	}
@@ -52,31 +48,36 @@ func (v *Folder) Take(runs []*Run) error {
 	return v.dir.Sync(".")
 }
 
-// A copier fills a folder.
+// A copier fills copyingDir with one run's own folder, or with a shared one. That has
+// its runs' rows in common Parquet files, and all their other files in one archive.
 type copier struct {
 	dir     *disk.Dir
 	shared  bool
 	archive *zip.Writer
-	rows    [event.Kinds]struct {
-		*rowsWriter
-		file *disk.File
-	}
+	rows    [event.Kinds]rowsOutput
 	open    []*disk.File
-	sizes   map[string]int64 // for contents.json
-	folders map[string]bool
+	sizes   map[string]int64 // for contentsFile: the least size of each file
+	folders map[string]bool  // that have a file
+}
+
+// A rowsOutput is a Parquet file that is being written, or zero.
+type rowsOutput struct {
+	*rowsWriter
+	file *disk.File
 }
 
 func (c *copier) create(name string) (*disk.File, error) {
-	if folder := path.Join(copyingDir, path.Dir(name)); !c.folders[folder] {
-		if c.folders[folder] = true; folder != copyingDir {
-			if err := c.dir.Mkdir(folder); err != nil {
-				return nil, err
-			}
+	folder := path.Join(copyingDir, path.Dir(name))
+	if folder != copyingDir && !c.folders[folder] {
+		if err := c.dir.Mkdir(folder); err != nil {
+			return nil, err
 		}
 	}
+	c.folders[folder] = true
 	file, err := c.dir.Create(path.Join(copyingDir, name))
 	if err == nil {
-		c.open, c.sizes[name] = append(c.open, file), 1
+		c.open = append(c.open, file)
+		c.sizes[name] = 1
 	}
 	return file, err
 }
@@ -153,7 +154,7 @@ func (c *copier) copyRun(run *Run) error {
 		}
 		err = c.write(run, segment.file("events"), func(w io.Writer) error {
 			for _, b := range blocks {
-				if err := cmp.Or(c.copyRows(b), b.WritePacks(w)); err != nil {
+				if err := cmp.Or(c.copyRows(b), b.writePacks(w)); err != nil {
 					return err
 				}
 			}
@@ -176,6 +177,7 @@ func (c *copier) copyRows(b *Block) error {
 	if c.shared {
 		name = path.Join(kindFolders[kind], sharedRowsFile(b.Run().Number))
 	}
+	// All of a segment goes into one file. A shared file takes further segments until it is as large as a full one.
 	if b.Number == 0 && (w.file == nil || !c.shared || w.rows >= trail.SegmentEntries) {
 		if err := c.finishRows(kind); err != nil {
 			return err
@@ -193,83 +195,9 @@ func (c *copier) copyRows(b *Block) error {
 
 func (c *copier) finishRows(kind event.Kind) error {
 	w := c.rows[kind]
-	if c.rows[kind].file = nil; w.file == nil {
+	if w.file == nil {
 		return nil
 	}
+	c.rows[kind] = rowsOutput{}
 	return cmp.Or(w.close(), w.file.Finish())
-}
-
-// Fold moves the journal's runs into runs/, where consecutive small ones share a folder.
-// Other processes can add runs and read meanwhile.
-func (v *Folder) Fold(ctx context.Context) error {
-	journal, err := v.folder.list(journalDir)
-	if len(journal) == 0 {
-		return err
-	}
-	unlock, err := v.LockCopying(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	journal, err = v.folder.list(journalDir)
-	if err := cmp.Or(err, v.Refresh()); err != nil {
-		return err
-	}
-	var group []*Run
-	for _, s := range journal {
-		run, readErr := v.Run(s.First)
-		switch {
-		case readErr != nil:
-			return readErr
-		case run == nil:
-		case v.folder.shelfOf(s.First) != s: // a fold was cut off before it removed this
-			err = cmp.Or(err, v.dir.Remove(s.path))
-		case len(group) > 0 && (run.Number != group[len(group)-1].Number+1 || !CanShare(group[0], run)):
-			group, err = []*Run{run}, cmp.Or(err, v.foldGroup(group))
-		default:
-			group = append(group, run)
-		}
-	}
-	return cmp.Or(err, v.foldGroup(group), v.Refresh())
-}
-
-func (v *Folder) foldGroup(runs []*Run) error {
-	if len(runs) > 1 {
-		// A damaged run is moved as it is, since it is evidence.
-		err := v.Take(runs)
-		if v.folder.files.close(); err == nil {
-			for _, run := range runs {
-				err = cmp.Or(err, v.dir.Remove(shelfAt(journalDir, Range{run.Number, run.Number}).path))
-			}
-			return err
-		} else if !errors.Is(err, ErrDamaged) {
-			return err
-		}
-	}
-	for _, run := range runs {
-		if err := cmp.Or(v.dir.Mkdir(runsDir), v.dir.Rename(shelfAt(journalDir, Range{run.Number, run.Number}).path, runDir(run.Number))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// EncodeRows writes a block's entries as a Parquet file of their own.
-func (b *Block) EncodeRows(to io.Writer, entries []trail.Entry) error {
-	w := newRowsWriter(to, b.Run().Format(), b.Segment.Kind)
-	return cmp.Or(w.add(entries), w.close())
-}
-
-// DecodeRows reads what EncodeRows wrote, as a Store returns it. The error wraps ErrDamaged unless those are the block's rows.
-func (b *Block) DecodeRows(encoded []byte) ([]trail.Entry, error) {
-	f := &rowFile{}
-	err := f.readFooter(bytes.NewReader(encoded), int64(len(encoded)))
-	var entries []entry
-	if err == nil {
-		entries, err = f.read(b, true)
-	}
-	if _, err := b.sealedChecked(b.unpacked(slices.Clone(entries), err)); err != nil {
-		return nil, err
-	}
-	return entries, nil
 }

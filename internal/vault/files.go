@@ -22,16 +22,17 @@ type openFiles struct {
 
 const keptOpen = 4
 
+// A rowFile is an open Parquet file of entries.
 type rowFile struct {
 	*safeparquet.File
 	name string
 	file File
 
 	mu      sync.Mutex
-	decoded decodedGroup // the latest that several runs share
+	decoded decodedGroup // the last row group that held rows of several blocks
 
 	owner *openFiles
-	users int // the list of recent files is one
+	users int // those who must release it, and one more while it is among the owner's recent files
 }
 
 // open returns a file, which the caller must release.
@@ -42,16 +43,17 @@ func (o *openFiles) open(dir *disk.Dir, name string) (*rowFile, error) {
 		o.recent[i].users++
 		return o.recent[i], nil
 	}
-	f := &rowFile{name: name, owner: o, users: 2}
 	file, size, err := dir.Read(name)
 	if err != nil {
 		return nil, err
 	}
-	if f.file, err = file, f.readFooter(file, size); err != nil {
-		f.file.Close()
+	f := &rowFile{name: name, file: file, owner: o, users: 2}
+	if err := f.readFooter(file, size); err != nil {
+		file.Close()
 		return nil, err
 	}
-	if o.recent = append(o.recent, f); len(o.recent) > keptOpen {
+	o.recent = append(o.recent, f)
+	if len(o.recent) > keptOpen {
 		o.recent[0].drop()
 		o.recent = slices.Delete(o.recent, 0, 1)
 	}

@@ -16,6 +16,8 @@ type Part struct {
 	Run *Run // nil for several
 }
 
+func (p *Part) isFaulty() bool { return p.Run != nil && p.Run.Fault != nil }
+
 // Wanted says from their totals whether some runs must be read.
 type Wanted func(*trail.Totals) bool
 
@@ -62,6 +64,7 @@ func (v *Vault) Total(first int) (total trail.Summary, err error) {
 	return total, err
 }
 
+// within returns the parts that start in a range.
 func (v *Vault) within(r Range) []*Part {
 	at := func(number int) int {
 		i, _ := slices.BinarySearchFunc(v.parts, number, func(p *Part, n int) int { return cmp.Compare(p.First, n) })
@@ -72,15 +75,21 @@ func (v *Vault) within(r Range) []*Part {
 
 // Run reads one run. It returns nil if the vault lacks it.
 func (v *Vault) Run(number int) (*Run, error) {
-	if len(v.within(Range{number, number})) == 0 || v.within(Range{number, number})[0].Run == nil {
-		if err := v.Load(func(t *trail.Totals) bool { return t.First <= number && number <= t.Last }); err != nil {
-			return nil, err
-		}
+	if run := v.loaded(number); run != nil {
+		return run, nil
 	}
-	for _, p := range v.within(Range{number, number}) {
-		return p.Run, nil
+	if err := v.Load(func(t *trail.Totals) bool { return t.First <= number && number <= t.Last }); err != nil {
+		return nil, err
 	}
-	return nil, nil
+	return v.loaded(number), nil
+}
+
+// loaded returns a run if it was read, or nil.
+func (v *Vault) loaded(number int) *Run {
+	if parts := v.within(Range{number, number}); len(parts) > 0 {
+		return parts[0].Run
+	}
+	return nil
 }
 
 // Latest reads the last run that is wanted, and returns its number or 0.
@@ -94,7 +103,7 @@ func (v *Vault) Latest(wanted Wanted) (int, error) {
 			if _, err := v.Expand(p); err != nil {
 				return 0, err
 			}
-			i = len(v.parts)
+			i = len(v.parts) // the parts have changed, so start again from the last
 		}
 	}
 	return 0, nil
@@ -109,7 +118,8 @@ func (v *Vault) Refresh() (err error) {
 		v.Pruned = v.store.Pruned()
 	}
 	added, err := v.walk(Range{v.Last() + 1, v.present[len(v.present)-1].Last}, none)
-	if v.parts = append(v.parts, added...); slices.ContainsFunc(added, func(p *Part) bool { return p.Notable }) {
+	v.parts = append(v.parts, added...)
+	if slices.ContainsFunc(added, func(p *Part) bool { return p.Notable }) {
 		v.findOrders()
 	}
 	return err
@@ -131,8 +141,8 @@ func (v *Vault) Load(wanted Wanted) error {
 		for _, part := range inside {
 			found.Join(&part.Totals)
 		}
-		// A run that is damaged or lost is reported as that.
-		if found != p.Totals && !slices.ContainsFunc(inside, func(p *Part) bool { return p.Run != nil && p.Run.Fault != nil }) {
+		// A damaged run has no totals, so it is no fault of the summary's.
+		if found != p.Totals && !slices.ContainsFunc(inside, (*Part).isFaulty) {
 			v.misstated = append(v.misstated, fmt.Errorf("checkpoint %d misstates runs %d to %d", p.Last+1, p.First, p.Last))
 		}
 		parts = append(parts, inside...)
@@ -170,7 +180,7 @@ func (v *Vault) walk(r Range, wanted Wanted) (parts []*Part, err error) {
 			if at == 0 {
 				break
 			}
-			number = v.present[at-1].Last + 1
+			number = v.present[at-1].Last + 1 // go on before the gap
 			continue
 		}
 		run, err := v.readRun(number)
@@ -179,12 +189,15 @@ func (v *Vault) walk(r Range, wanted Wanted) (parts []*Part, err error) {
 		} else if run == nil {
 			continue
 		}
-		if parts = append(parts, &Part{run.Summary(), run}); run.Fault == nil {
-			unchecked = append(unchecked, parts[len(parts)-1])
+		part := &Part{run.Summary(), run}
+		parts = append(parts, part)
+		if run.Fault == nil {
+			unchecked = append(unchecked, part)
 		}
-		for _, s := range slices.Backward(run.Manifest.Earlier) {
+		for _, s := range slices.Backward(run.Manifest.Earlier) { // the longest first
 			if s.First >= max(r.First, v.present[at].First) && !s.Notable && !wanted(&s.Totals) {
-				parts, number = append(parts, &Part{Summary: s}), s.First
+				parts = append(parts, &Part{Summary: s})
+				number = s.First
 				break
 			}
 		}
@@ -205,7 +218,7 @@ func (v *Vault) readRun(number int) (*Run, error) {
 	if Unavailable(err) {
 		return nil, v.damaged(err)
 	} else if err != nil {
-		run.distrust(err)
+		run.setFault(err)
 	}
 	return run, nil
 }
@@ -218,7 +231,7 @@ func checkRoots(parts []*Part) error {
 	roots, err := trail.Recompute(checkpoints...)
 	for i, root := range roots {
 		if p := parts[i]; root != p.Root {
-			p.Run.distrust(fmt.Errorf("%s was edited: its statement does not give its root", p.Run.file(CheckpointFile)))
+			p.Run.setFault(fmt.Errorf("%s was edited: its statement does not give its root", p.Run.file(CheckpointFile)))
 			p.Summary = p.Run.Summary()
 		}
 	}
@@ -236,7 +249,7 @@ func (v *Vault) summaries() (all []trail.Summary, err error) {
 	return all, err
 }
 
-// Forget lets go of what was read, and reads again only what a fresh opening would.
+// Forget frees the runs that were read, and reads again only those that opening the vault would.
 func (v *Vault) Forget() error {
 	v.parts, v.misstated = nil, nil
 	return v.Refresh()

@@ -29,7 +29,8 @@ func CheckOrder(before *Run, order *trail.Order) error {
 	return order.Terms.Validate()
 }
 
-func checkOrder(before, run *Run) error {
+// checkOrderRun is CheckOrder for a stored order, whose run must also name the right holders.
+func checkOrderRun(before, run *Run) error {
 	err := CheckOrder(before, run.Order)
 	want := &before.Manifest
 	if key := run.Order.Terms.DataKey; err == nil && run.Order.Terms.Kind == trail.Rekey {
@@ -44,12 +45,13 @@ func checkOrder(before, run *Run) error {
 	return nil
 }
 
-// orders has the trail's orders, and where those that erase name each block. Their targets can be too many to keep.
+// orders has the trail's valid orders. The targets of erase orders can be too many
+// to keep in memory, so it only notes where the lines about each block lie.
 type orders struct {
 	mu     sync.Mutex
 	runs   []*Run
 	lines  map[blockPlace][]targetLine // nil until a block is read
-	faults []error
+	faults []error                     // of the erase orders whose targets cannot be read
 }
 
 // findOrders lists the orders that a holder signed for their place in the trail.
@@ -57,7 +59,7 @@ func (v *Vault) findOrders() {
 	var found []*Run
 	before := &Run{}
 	for _, run := range v.Runs() {
-		if run.Order != nil && checkOrder(before, run) == nil {
+		if run.Order != nil && checkOrderRun(before, run) == nil {
 			found = append(found, run)
 		}
 		if run.Fault == nil {
@@ -96,17 +98,19 @@ func (v *Vault) Disown(order *Run) {
 	v.setOrders(slices.DeleteFunc(v.Orders(), func(r *Run) bool { return r == order }))
 }
 
-// maxTarget is the longest line of targets. That of a whole block is a quarter of it.
+// maxTarget is the longest line of targets: about four times the line that erases a whole block.
 const maxTarget = 2 << 20
 
 // EachLine calls use with each line of targets and where it starts, and then checks them against their hash.
 func EachLine(from io.Reader, want event.Hash, use func(line []byte, offset int64) error) error {
 	sum, offset := sha256.New(), int64(0)
 	lines := bufio.NewScanner(io.TeeReader(from, sum))
-	for lines.Buffer(nil, maxTarget); lines.Scan(); offset += int64(len(lines.Bytes())) + 1 {
+	lines.Buffer(nil, maxTarget)
+	for lines.Scan() {
 		if err := use(lines.Bytes(), offset); err != nil {
 			return err
 		}
+		offset += int64(len(lines.Bytes())) + 1
 	}
 	if lines.Err() == nil && event.Hash(sum.Sum(nil)) != want {
 		return errors.New("they are not the ones that the holder signed")
@@ -137,12 +141,14 @@ func (r *Run) eachLine(use func(line []byte, offset int64) error) error {
 	return nil
 }
 
+// A blockPlace is the members of a trail.Erasure that name its block.
 type blockPlace struct {
 	Run   int        `json:"run"`
 	Kind  event.Kind `json:"kind"`
 	First int64      `json:"first"`
 }
 
+// A targetLine is where one line lies in an order's TargetsFile.
 type targetLine struct {
 	order        *Run
 	offset, size int64
@@ -151,23 +157,32 @@ type targetLine struct {
 
 // CheckErasures returns what is wrong with the erase orders' targets. Such an order is not applied.
 func (v *Vault) CheckErasures() []error {
-	v.erasureLines(blockPlace{})
-	return v.orders.faults
+	o := &v.orders
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.indexErasures()
+	return o.faults
 }
 
 func (v *Vault) erasureLines(place blockPlace) []targetLine {
 	o := &v.orders
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.lines == nil {
-		o.lines = map[blockPlace][]targetLine{}
-		for _, order := range o.runs {
-			if order.Order.Terms.Kind == trail.Erase {
-				o.index(order)
-			}
+	o.indexErasures()
+	return o.lines[place]
+}
+
+// indexErasures fills in lines and faults, unless that is done. The caller holds mu.
+func (o *orders) indexErasures() {
+	if o.lines != nil {
+		return
+	}
+	o.lines = map[blockPlace][]targetLine{}
+	for _, order := range o.runs {
+		if order.Order.Terms.Kind == trail.Erase {
+			o.index(order)
 		}
 	}
-	return o.lines[place]
 }
 
 func (o *orders) index(order *Run) {
@@ -196,7 +211,8 @@ func (b *Block) Erasures() (all []trail.Erasure, err error) {
 		}
 		line, erasure := make([]byte, at.size), trail.Erasure{}
 		_, err = file.ReadAt(line, at.offset)
-		if file.Close(); err == nil && sha256.Sum256(line) != at.hash {
+		file.Close()
+		if err == nil && sha256.Sum256(line) != at.hash {
 			err = fmt.Errorf("%s was edited", at.order.file(TargetsFile))
 		}
 		if err := cmp.Or(err, json.Unmarshal(line, &erasure)); err != nil {
@@ -205,4 +221,39 @@ func (b *Block) Erasures() (all []trail.Erasure, err error) {
 		all = append(all, erasure)
 	}
 	return all, nil
+}
+
+// BlockAt returns the block that an erasure names. It does not ask whether the run is pruned.
+func (v *Vault) BlockAt(erasure trail.Erasure) (*Block, error) {
+	run, err := v.Run(erasure.Run)
+	if err != nil {
+		return nil, err
+	}
+	var blocks []*Block
+	if run != nil && erasure.Kind < event.Kinds && erasure.First >= 0 {
+		if blocks, err = v.segmentBlocks(run, erasure.Kind, int(erasure.First/trail.SegmentEntries)); err != nil {
+			return nil, err
+		}
+	}
+	for _, b := range blocks {
+		isUnknown := func(pack trail.Replacement) bool { return pack.Number < 0 || pack.Number >= len(b.Packs) }
+		if b.First() == erasure.First && !slices.ContainsFunc(erasure.Packs, isUnknown) {
+			return b, nil
+		}
+	}
+	return nil, fmt.Errorf("run %d has no such block as the order names", erasure.Run)
+}
+
+// segmentBlocks returns none if the run lacks that segment. It keeps the last
+// segment's blocks, since an order names the blocks of a segment one after another.
+func (v *Vault) segmentBlocks(run *Run, kind event.Kind, number int) (blocks []*Block, err error) {
+	segments := *run.Manifest.Segments(kind)
+	if number >= len(segments) {
+		return nil, nil
+	}
+	segment := Segment{&segments[number], run, kind, number}
+	if len(v.lastBlocks) == 0 || *v.lastBlocks[0].Segment != segment {
+		v.lastBlocks, err = segment.Blocks()
+	}
+	return v.lastBlocks, err
 }

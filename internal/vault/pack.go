@@ -53,8 +53,8 @@ func (b *Block) SealedPack(number int) ([]byte, trail.Replacement, error) {
 	return nil, trail.Replacement{}, fmt.Errorf("the sealed events at byte %d of %s were edited", b.packOffset(number), b.Run().file(b.Segment.file("events")))
 }
 
-// WritePacks writes the block's sealed packs, one after another.
-func (b *Block) WritePacks(w io.Writer) error {
+// writePacks writes the block's sealed packs, one after another.
+func (b *Block) writePacks(w io.Writer) error {
 	for number := range b.Packs {
 		sealed, _, err := b.SealedPack(number)
 		if err == nil {
@@ -85,7 +85,7 @@ type EventReader struct {
 	block *Block
 	keys  *Keyring
 
-	first, end int64 // the entries of the pack in hand
+	first, end int64 // the Seqs of the pack that is open
 	events     []trail.Events
 	err        error
 }
@@ -102,7 +102,8 @@ func (r *EventReader) Of(e *trail.Entry) (trail.Events, error) {
 	if e.Seq < r.first || e.Seq >= r.end {
 		r.end = r.block.First()
 		for i, pack := range r.block.Packs {
-			if r.first, r.end = r.end, r.end+int64(pack.Entries); e.Seq < r.end {
+			r.first, r.end = r.end, r.end+int64(pack.Entries)
+			if e.Seq < r.end {
 				r.events, r.err = r.block.OpenPack(i, r.keys)
 				break
 			}

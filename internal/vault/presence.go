@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 
+	"trailctl/internal/disk"
 	"trailctl/internal/event"
 	"trailctl/internal/parallel"
 	"trailctl/internal/trail"
@@ -21,69 +22,78 @@ const checkedFolders = 400
 
 // CheckPresent is CheckChain that also looks for the files in the latest folders. It reads no entry.
 func (v *Vault) CheckPresent() error {
-	if err := v.CheckChain(); err != nil || v.folder == nil {
+	if err := v.CheckChain(); err != nil || v.onDisk == nil {
 		return err
 	}
-	f := v.folder
-	shelves := f.allShelves()
+	folders := v.onDisk.runFolders()
+	latest := folders[max(0, len(folders)-checkedFolders):]
+	batches := slices.Collect(slices.Chunk(latest, 64))
 	return v.damaged(parallel.Map(context.Background(),
-		parallel.Each(slices.Collect(slices.Chunk(shelves[max(0, len(shelves)-checkedFolders):], 64)), func([]shelf) int64 { return 0 }),
-		func(_ context.Context, shelves []shelf) (done struct{}, err error) {
-			for _, s := range shelves {
-				if err == nil && s.Last > v.Pruned && s.First <= v.Last() {
-					_, err = onShelf(f, s.First, f.checkPresent)
-				}
-			}
-			return done, err
-		},
-		func([]shelf, struct{}) error { return nil }))
+		parallel.Each(batches, func([]runFolder) int64 { return 0 }),
+		func(_ context.Context, batch []runFolder) (struct{}, error) { return struct{}{}, v.checkFolders(batch) },
+		func([]runFolder, struct{}) error { return nil }))
 }
 
-func (f *folderStore) checkPresent(s shelf) (done struct{}, err error) {
-	folder, err := f.dir.Folder(s.path)
-	if err != nil {
-		return done, err
+func (v *Vault) checkFolders(folders []runFolder) error {
+	for _, folder := range folders {
+		if folder.Last <= v.Pruned || folder.First > v.Last() {
+			continue
+		}
+		if err := v.onDisk.readFolderOf(folder.First, v.onDisk.checkPresent); err != nil {
+			return err
+		}
 	}
-	defer folder.Close()
-	least, err := leastSizes(&folderStore{dir: folder}, s)
+	return nil
+}
+
+func (f *folderStore) checkPresent(folder runFolder) error {
+	dir, err := f.dir.Folder(folder.path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	least, err := leastSizes(dir, folder)
+	if err != nil {
+		return err
+	}
 	for name, size := range least {
-		info, err := folder.Lstat(name)
+		info, err := dir.Lstat(name)
 		switch {
 		case errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular():
-			return done, lostError{path.Join(s.path, name)}
+			return lostError{path.Join(folder.path, name)}
 		case err != nil:
-			return done, err
+			return err
 		case info.Size() < size:
-			return done, fmt.Errorf("%s is cut short", path.Join(s.path, name))
-		case !s.isShared() && path.Ext(name) == ".parquet":
-			if err := checkEnding(&folderStore{dir: folder}, name); err != nil {
-				return done, fmt.Errorf("%s %w", path.Join(s.path, name), err)
+			return fmt.Errorf("%s is cut short", path.Join(folder.path, name))
+		case !folder.isShared() && path.Ext(name) == ".parquet":
+			if err := checkParquetEnding(dir, name); err != nil {
+				return fmt.Errorf("%s %w", path.Join(folder.path, name), err)
 			}
 		}
 	}
-	return done, err
+	return nil
 }
 
 // leastSizes returns the files that a folder must have, and how large each is at least.
-func leastSizes(folder *folderStore, s shelf) (sizes map[string]int64, err error) {
+func leastSizes(dir *disk.Dir, folder runFolder) (sizes map[string]int64, err error) {
 	name := ManifestFile
-	if s.isShared() {
+	if folder.isShared() {
 		name = contentsFile
 	}
-	text, err := folder.readFile(name, maxListFile)
+	text, err := readFile(dir, name, maxListFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, lostError{path.Join(s.path, name)}
+		return nil, lostError{path.Join(folder.path, name)}
 	} else if err != nil {
 		return nil, err
 	}
-	var manifest trail.Manifest
-	if s.isShared() {
+	var manifest trail.Manifest // empty for a shared folder, whose contentsFile lists all
+	if folder.isShared() {
 		err = json.Unmarshal(text, &sizes)
 	} else {
 		sizes, err = map[string]int64{CheckpointFile: 1}, json.Unmarshal(text, &manifest)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w", path.Join(s.path, name), err)
+		return nil, fmt.Errorf("%s cannot be read: %w", path.Join(folder.path, name), err)
 	}
 	for kind := range event.Kind(event.Kinds) {
 		for i, segment := range *manifest.Segments(kind) {
@@ -94,8 +104,8 @@ func leastSizes(folder *folderStore, s shelf) (sizes map[string]int64, err error
 	return sizes, nil
 }
 
-func checkEnding(folder *folderStore, name string) error {
-	file, size, err := folder.dir.Read(name)
+func checkParquetEnding(dir *disk.Dir, name string) error {
+	file, size, err := dir.Read(name)
 	if err != nil {
 		return err
 	}
@@ -111,15 +121,15 @@ func checkEnding(folder *folderStore, name string) error {
 
 // Unfinished returns the folders of runs, after the last, that have no checkpoint.
 func (v *Vault) Unfinished() (names []string) {
-	if v.folder == nil {
+	if v.onDisk == nil {
 		return nil
 	}
-	for _, s := range v.folder.allShelves() {
-		if s.First <= v.Last() {
+	for _, folder := range v.onDisk.runFolders() {
+		if folder.First <= v.Last() {
 			continue
 		}
-		if file, _, absent := v.folder.Open(s.First, CheckpointFile); absent != nil {
-			names = append(names, s.path)
+		if file, _, absent := v.onDisk.Open(folder.First, CheckpointFile); absent != nil {
+			names = append(names, folder.path)
 		} else {
 			file.Close()
 		}
@@ -130,15 +140,15 @@ func (v *Vault) Unfinished() (names []string) {
 // CheckNothingAdded finds anything in the segment's files beyond its blocks, of which last is the last.
 // It is no evidence, but a query on the vault would read it.
 func (s *Segment) CheckNothingAdded(last *Block) error {
-	f := s.Run.vault.folder
+	f := s.Run.vault.onDisk
 	if f == nil {
 		return nil
 	}
-	_, err := onShelf(f, s.Run.Number, func(at shelf) (done struct{}, err error) {
-		if at.isShared() {
-			return done, nil // Strangers counts the rows of a shared folder
+	err := f.readFolderOf(s.Run.Number, func(folder runFolder) error {
+		if folder.isShared() {
+			return nil // CheckNoStrangers counts the rows of a shared folder
 		}
-		return done, f.checkRows([]string{path.Join(at.path, s.file("parquet"))}, s.Entries)
+		return f.checkRows([]string{path.Join(folder.path, s.file("parquet"))}, s.Entries)
 	})
 	if err != nil {
 		return err
@@ -170,36 +180,37 @@ func (f *folderStore) checkRows(files []string, want int64) error {
 	return nil
 }
 
-// CheckNoStrangers finds Parquet files in the run's folder that no manifest lists. For the
-// first run of a shared folder whose runs were all read, it finds such rows.
+// CheckNoStrangers finds Parquet files in the run's folder that no manifest lists. In a shared folder
+// it counts the rows instead, but only when it is called for the first run and all of them were read.
 func (r *Run) CheckNoStrangers() error {
-	f := r.vault.folder
+	f := r.vault.onDisk
 	if f == nil || r.IsPruned() {
 		return nil
 	}
-	s := f.shelfOf(r.Number)
-	parts := r.vault.within(s.Range)
-	if s.First != r.Number || len(parts) != s.Last-s.First+1 {
+	folder := f.folderOf(r.Number)
+	parts := r.vault.within(folder.Range)
+	if folder.First != r.Number || len(parts) != folder.Last-folder.First+1 {
 		return nil
 	}
 	var total trail.Totals
 	for _, p := range parts {
-		if total.Join(&p.Totals); p.Run == nil || p.Run.Fault != nil {
+		if p.Run == nil || p.Run.Fault != nil {
 			return nil
 		}
+		total.Join(&p.Totals)
 	}
 	for kind := range event.Kind(event.Kinds) {
-		files, err := f.parquetFiles(s, kind)
-		if err == nil && s.isShared() {
+		files, err := f.parquetFiles(folder, kind)
+		if err == nil && folder.isShared() {
 			err = f.checkRows(files, total.Entries[kind])
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		for i := range *r.Manifest.Segments(kind) {
-			files = slices.DeleteFunc(files, func(name string) bool { return name == path.Join(s.path, segmentFile(kind, i, "parquet")) })
+			files = slices.DeleteFunc(files, func(name string) bool { return name == path.Join(folder.path, segmentFile(kind, i, "parquet")) })
 		}
-		if len(files) > 0 && !s.isShared() {
+		if len(files) > 0 && !folder.isShared() {
 			return fmt.Errorf("%s was added to the run: its checkpoint does not vouch for it", files[0])
 		}
 	}

@@ -13,13 +13,14 @@ import (
 
 const restoringDir = "restoring"
 
-// Build makes a vault in a new or empty folder, and has fill complete it out of sight. The settings
-// come into place last, so what a crash leaves takes no run, and the next Build starts it again.
+// Build makes a vault in a new or empty folder. Fill adds its runs in a subfolder, and the settings are moved
+// out of that last. No backfill can add to what a crash leaves, and the next Build starts again.
 func Build(folder string, settings []byte, fill func(*Folder) error) error {
 	if err := CheckRoomToBuild(folder); err != nil {
 		return err
 	}
-	_, absent := os.Lstat(folder)
+	_, err := os.Lstat(folder)
+	isNew := err != nil
 	if err := disk.Make(folder); err != nil {
 		return err
 	}
@@ -28,7 +29,8 @@ func Build(folder string, settings []byte, fill func(*Folder) error) error {
 		return err
 	}
 	err = build(dir, settings, fill)
-	if dir.Close(); err != nil && absent != nil && !errors.Is(err, ErrBusy) && CheckRoom(folder) == nil {
+	dir.Close()
+	if err != nil && isNew && !errors.Is(err, ErrBusy) && CheckRoom(folder) == nil {
 		_ = os.RemoveAll(folder) // it has only the lock
 	}
 	return err
@@ -36,15 +38,16 @@ func Build(folder string, settings []byte, fill func(*Folder) error) error {
 
 // CheckRoomToBuild is CheckRoom that allows what an unfinished Build left.
 func CheckRoomToBuild(folder string) error {
-	_, noRestore := os.Lstat(filepath.Join(folder, restoringDir))
-	if _, err := os.Lstat(filepath.Join(folder, settingsFile)); noRestore == nil && errors.Is(err, fs.ErrNotExist) {
+	_, restoringErr := os.Lstat(filepath.Join(folder, restoringDir))
+	_, settingsErr := os.Lstat(filepath.Join(folder, settingsFile))
+	if restoringErr == nil && errors.Is(settingsErr, fs.ErrNotExist) {
 		return nil
 	}
 	return CheckRoom(folder)
 }
 
 func build(dir *disk.Dir, settings []byte, fill func(*Folder) error) error {
-	outer := &Folder{&Vault{store: &folderStore{dir: dir}}, dir}
+	outer := &Folder{&Vault{store: &folderStore{dir: dir}}, dir} // no vault yet, but enough to take its lock
 	unlock, err := outer.lock(writeLock, "another restore is writing to it")
 	if err != nil {
 		return err
@@ -71,7 +74,7 @@ func build(dir *disk.Dir, settings []byte, fill func(*Folder) error) error {
 }
 
 func fillNew(folder string, settings []byte, fill func(*Folder) error) error {
-	if err := CreateFrom(folder, settings); err != nil {
+	if err := createFrom(folder, settings); err != nil {
 		return err
 	}
 	v, err := Open(folder)

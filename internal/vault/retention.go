@@ -13,32 +13,23 @@ type RegisteredAt func(number int) (time.Time, error)
 // LastBefore returns the last checkpoint, up to limit, that was registered before a time, or 0.
 // Checkpoints are registered in order, so it bisects. The one that it returns was asked for.
 func (at RegisteredAt) LastBefore(t time.Time, limit int) (int, error) {
-	before, after := 0, limit+1
-	for number := limit; number > before; number = (before + after) / 2 {
+	return trail.Bisect(limit, func(number int) (bool, error) {
 		registered, err := at(number)
-		switch {
-		case err != nil:
-			return 0, err
-		case !registered.IsZero() && registered.Before(t):
-			before = number
-		default:
-			after = number
-		}
-	}
-	return before, nil
+		return !registered.IsZero() && registered.Before(t), err
+	})
 }
 
-// Prunable returns the last run that the prune orders let go. A run may be gone once a
-// checkpoint was registered, under some rule, more than that rule's time after it.
+// Prunable returns the last run that may be pruned. That takes a checkpoint which was registered
+// while some prune order was in force, and longer after the run than that order keeps runs.
 func (v *Vault) Prunable(at RegisteredAt) (through int, err error) {
 	rules := v.Orders(trail.Prune)
 	for i, rule := range rules {
-		end := v.Last()
+		end := v.Last() // the last run under this rule
 		if i+1 < len(rules) {
 			end = rules[i+1].Number - 1
 		}
-		never := time.Now().AddDate(1000, 0, 0)
-		last, err := at.LastBefore(never, end)
+		farFuture := time.Now().AddDate(1000, 0, 0)
+		last, err := at.LastBefore(farFuture, end) // the last that is registered at all
 		if err != nil {
 			return 0, err
 		} else if last < rule.Number {
@@ -49,14 +40,15 @@ func (v *Vault) Prunable(at RegisteredAt) (through int, err error) {
 			return 0, err
 		}
 		old, err := at.LastBefore(latest.Add(-rule.Order.Terms.Keep()), last)
-		if through = max(through, old); err != nil {
+		if err != nil {
 			return 0, err
 		}
+		through = max(through, old)
 	}
 	return through, nil
 }
 
-// SetPruned overrules the store's word on how far it is pruned.
+// SetPruned replaces what the store says of how far it is pruned. Refresh keeps the new value.
 func (v *Vault) SetPruned(through int) { v.Pruned, v.prunedIsSet = through, true }
 
 // PrunedTime returns the latest time of the runs that are pruned.

@@ -29,11 +29,11 @@ func (f *rowFile) read(b *Block, sealed bool) (entries []entry, err error) {
 		return nil, err
 	}
 	run, first, end := int64(b.Run().Number), b.First(), b.First()+b.Entries
-	numbered := slices.ContainsFunc(columns, func(c column) bool { return c.name == runColumn })
-	isOthers := func(e *entry) bool { return e.Seq < first || e.Seq >= end || numbered && e.Run != run }
+	hasRun := slices.ContainsFunc(columns, func(c column) bool { return c.name == runColumn })
+	inBlock := func(e *entry) bool { return first <= e.Seq && e.Seq < end && (!hasRun || e.Run == run) }
 	rowsLeft, bytesLeft := segmentLimits.GroupRows, segmentLimits.GroupBytes
 	for i, group := range f.RowGroups() {
-		if f.excludes(i, seqColumn, first, end) || numbered && f.excludes(i, runColumn, run, run+1) {
+		if f.excludes(i, seqColumn, first, end) || hasRun && f.excludes(i, runColumn, run, run+1) {
 			continue
 		}
 		if rowsLeft -= group.NumRows(); rowsLeft < 0 {
@@ -50,19 +50,19 @@ func (f *rowFile) read(b *Block, sealed bool) (entries []entry, err error) {
 		}
 		own := 0
 		for j := range decoded.rows {
-			if !isOthers(&decoded.rows[j]) {
+			if inBlock(&decoded.rows[j]) {
 				own++
 			}
 		}
 		if own == len(decoded.rows) && entries == nil {
-			entries = decoded.rows
+			entries = decoded.rows // the usual case, which needs no copy
 			continue
 		}
 		f.mu.Lock()
 		f.decoded = decoded // the next run's rows are in it too
 		f.mu.Unlock()
 		for j := range decoded.rows {
-			if !isOthers(&decoded.rows[j]) {
+			if inBlock(&decoded.rows[j]) {
 				entries = append(entries, decoded.rows[j])
 			}
 		}
@@ -104,7 +104,7 @@ func findColumns(schema *parquet.Schema, columns []column) ([]int, error) {
 	return places, nil
 }
 
-// fits allows for programs that have no bytes of fixed length.
+// fits allows for a file that was rewritten by a program with no type for bytes of a fixed length.
 func fits(found, want parquet.Kind) bool {
 	return found == want || found == parquet.ByteArray && want == parquet.FixedLenByteArray
 }

@@ -34,8 +34,6 @@ type Run struct {
 	vault *Vault
 }
 
-func runDir(number int) string { return fmt.Sprintf("%s/%06d", runsDir, number) }
-
 // Format returns the format that the run is stored in.
 func (r *Run) Format() int { return r.Checkpoint.Statement.Format }
 
@@ -52,7 +50,7 @@ func (r *Run) IsPruned() bool { return r.Number <= r.vault.Pruned }
 // Holders returns the public keys of those who hold the trail from this run on.
 func (r *Run) Holders() []seal.PublicKey { return r.Manifest.Holders() }
 
-func (r *Run) distrust(fault error) { r.Fault, r.Manifest, r.Order = fault, trail.Manifest{}, nil }
+func (r *Run) setFault(fault error) { r.Fault, r.Manifest, r.Order = fault, trail.Manifest{}, nil }
 
 // file names one of the run's files in a message, as if the run had a folder of its own.
 func (r *Run) file(name string) string { return path.Join(runDir(r.Number), name) }
@@ -78,11 +76,6 @@ func (r *Run) Open(name string) (File, int64, error) {
 	return file, size, err
 }
 
-type lostError struct{ name string }
-
-func (e lostError) Error() string { return e.name + " is lost" }
-func (lostError) Unwrap() error   { return fs.ErrNotExist }
-
 func (r *Run) readFile(name string, limit int64) ([]byte, error) {
 	file, size, err := r.Open(name)
 	if err != nil {
@@ -95,7 +88,8 @@ func (r *Run) readFile(name string, limit int64) ([]byte, error) {
 	return text, err
 }
 
-// read takes in the run's checkpoint, and reads what hangs from it. Its root is checked later, with others'.
+// read parses the run's checkpoint, and reads the manifest and the order whose hashes it holds.
+// checkRoots checks the checkpoint's own root later, since roots are cheaper to compute in batches.
 func (r *Run) read(text []byte) error {
 	var checkpoint trail.Checkpoint
 	if err := json.Unmarshal(text, &checkpoint, json.RejectUnknownMembers(true)); err != nil {
@@ -116,7 +110,7 @@ func (r *Run) read(text []byte) error {
 	for kind := range event.Kind(event.Kinds) {
 		count, root := statement.List(kind)
 		_, tree := r.Manifest.List(kind)
-		if !tiles(*r.Manifest.Segments(kind), func(s trail.Segment) int64 { return s.Entries }, trail.SegmentEntries, count) || tree.Root() != root {
+		if !addsUp(*r.Manifest.Segments(kind), func(s trail.Segment) int64 { return s.Entries }, trail.SegmentEntries, count) || tree.Root() != root {
 			return fmt.Errorf("%s does not add up to its checkpoint", r.file(ManifestFile))
 		}
 	}
@@ -148,8 +142,8 @@ func readHashed[T any](r *Run, name string, want event.Hash, into *T) error {
 	return nil
 }
 
-// tiles reports whether parts, each full but for the last, hold total entries.
-func tiles[T any](parts []T, entries func(T) int64, full, total int64) bool {
+// addsUp reports whether parts, each full but for the last, hold total entries.
+func addsUp[T any](parts []T, entries func(T) int64, full, total int64) bool {
 	for _, part := range parts {
 		if total <= 0 || entries(part) != min(full, total) {
 			return false
@@ -157,26 +151,4 @@ func tiles[T any](parts []T, entries func(T) int64, full, total int64) bool {
 		total -= entries(part)
 	}
 	return total == 0
-}
-
-// Unavailable reports whether err is the system's refusal or failure to read a
-// file. That says nothing of the file's content, so it is no damage.
-func Unavailable(err error) bool {
-	var failure *fs.PathError
-	return errors.As(err, &failure) && !errors.Is(err, fs.ErrNotExist)
-}
-
-// Damaged wraps an error from reading the run's files in ErrDamaged, unless the system is at fault.
-func (r *Run) Damaged(err error) error { return r.vault.damagedIn(r.Number, err) }
-
-func (v *Vault) damaged(err error) error { return v.damagedIn(0, err) }
-
-func (v *Vault) damagedIn(run int, err error) error {
-	switch {
-	case err == nil, errors.Is(err, ErrDamaged):
-		return err
-	case Unavailable(err):
-		return fmt.Errorf("%s: %w", v.Name(), err)
-	}
-	return &Damage{v.Name(), err, run}
 }

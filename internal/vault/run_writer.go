@@ -79,7 +79,7 @@ func (w *RunWriter) Add(entries []trail.Entry, events []byte, size int) error {
 	for i := range entries {
 		entries[i].Run = int64(w.number)
 	}
-	w.count(entries)
+	w.tally(entries)
 	if err := l.segment.add(entries, events, size); err != nil {
 		return err
 	}
@@ -99,8 +99,9 @@ func (w *RunWriter) startSegment(kind event.Kind) (err error) {
 	return err
 }
 
-// count widens the run's span and its servers'. Neither takes a time that is yet to come, nor a changed call's.
-func (w *RunWriter) count(entries []trail.Entry) {
+// tally counts each server's calls, and widens its span and the run's. It leaves out second
+// versions and times in the future, which must not make any time look covered.
+func (w *RunWriter) tally(entries []trail.Entry) {
 	now := time.Now().UnixMilli()
 	past := func(t event.Time) event.Time { return event.Time{Millis: t.Millis, Valid: t.Valid && t.Millis <= now} }
 	for i := range entries {
@@ -172,7 +173,8 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	if manifest.Earlier, err = w.vault.summaries(); err != nil {
 		return nil, err
 	}
-	if manifest.Format1 = nil; head.Checkpoint.Statement.IsFormat1() {
+	manifest.Format1 = nil
+	if head.Checkpoint.Statement.IsFormat1() {
 		before, err := w.vault.Total(1)
 		if err != nil {
 			return nil, err
@@ -196,11 +198,12 @@ func (w *RunWriter) Commit(manifest trail.Manifest, issuer *seal.PrivateKey) (*R
 	if manifest.Followed {
 		parent = journalDir
 	}
-	if err := w.publish(manifestText, checkpoint, shelfAt(parent, Range{w.number, w.number})); err != nil {
+	if err := w.publish(manifestText, checkpoint, ownFolder(parent, w.number)); err != nil {
 		return nil, err
 	}
 	run := &Run{Number: w.number, Checkpoint: checkpoint, Manifest: manifest, Order: w.order, vault: w.vault.Vault}
-	if w.vault.parts = append(w.vault.parts, &Part{run.Summary(), run}); manifest.Order {
+	w.vault.parts = append(w.vault.parts, &Part{run.Summary(), run})
+	if manifest.Order {
 		w.vault.findOrders()
 	}
 	return run, nil
@@ -231,7 +234,7 @@ func (w *RunWriter) statement(manifest *trail.Manifest, head *Run) trail.Stateme
 	return s
 }
 
-func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint, to shelf) error {
+func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint, to runFolder) error {
 	dir := w.vault.dir
 	text, err := encode(checkpoint)
 	if err != nil {
@@ -257,7 +260,7 @@ func (w *RunWriter) publish(manifest []byte, checkpoint trail.Checkpoint, to she
 	if err := dir.Rename(stagingDir, to.path); err != nil {
 		return err
 	}
-	return dir.Sync(".") // or staging could come back, as a second name for the run
+	return dir.Sync(".") // or a crash could bring staging back, as a second name for the run
 }
 
 // Close discards what this writer staged and did not commit.
@@ -267,6 +270,6 @@ func (w *RunWriter) Close() {
 			l.segment.abandon()
 		}
 	}
-	w.vault.folder.files.close()       // or a follow would hold on to files that are since folded or erased
+	w.vault.onDisk.files.close()       // or a follow would keep files open after they are folded or erased
 	_ = w.vault.dir.Remove(stagingDir) // the next run sets aside whatever is left
 }

@@ -52,10 +52,10 @@ func (s *Segment) Blocks() ([]*Block, error) {
 	if err := readHashed(s.Run, s.file("index.json"), s.IndexHash, &index); err != nil {
 		return nil, err
 	}
-	sound := tiles(index.Blocks, func(b trail.Block) int64 { return b.Entries }, trail.BlockEntries, s.Entries)
+	sound := addsUp(index.Blocks, func(b trail.Block) int64 { return b.Entries }, trail.BlockEntries, s.Entries)
 	blocks, tree, offset := make([]*Block, len(index.Blocks)), index.Tree(), int64(0)
 	for i, block := range index.Blocks {
-		blocks[i] = &Block{Block: block, Segment: s, Number: i, above: tree, offset: offset}
+		blocks[i] = &Block{Block: block, Segment: s, Number: i, segmentTree: tree, offset: offset}
 		left := int(block.Entries)
 		for _, pack := range block.Packs {
 			sound = sound && 0 < pack.Entries && pack.Entries <= left && 0 < pack.Bytes && pack.Bytes <= trail.MaxPackBytes

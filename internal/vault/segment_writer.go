@@ -69,11 +69,12 @@ func (w *segmentWriter) finishBlock() error {
 // finish makes the files durable, and returns the manifest's entry for them.
 func (w *segmentWriter) finish() (trail.Segment, error) {
 	defer w.abandon()
-	steps := []func() error{w.rows.close, w.file.Finish, w.events.Finish}
 	if len(w.leaves) > 0 {
-		steps = append([]func() error{w.finishBlock}, steps...)
+		if err := w.finishBlock(); err != nil {
+			return trail.Segment{}, err
+		}
 	}
-	for _, step := range steps {
+	for _, step := range []func() error{w.rows.close, w.file.Finish, w.events.Finish} {
 		if err := step(); err != nil {
 			return trail.Segment{}, err
 		}

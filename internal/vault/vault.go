@@ -91,18 +91,18 @@ type Break struct {
 type Vault struct {
 	Settings Settings
 
-	// Pruned is the last run whose entries are gone by a prune order. It is the
-	// store's word, so a check sets it to what the registry allows.
+	// Pruned is the last run whose entries are gone by a prune order. It comes from the store,
+	// where an intruder can change it, so a check replaces it through SetPruned.
 	Pruned      int
 	prunedIsSet bool
 
 	settingsText []byte // nil if it is lost or unreadable
 	store        Store
-	folder       *folderStore // the store, if it is one
+	onDisk       *folderStore // the store, if it is a folder
 
-	present    []Range
-	parts      []*Part // each checked against its own hashes; the links between them are for Breaks to check
-	misstated  []error
+	present    []Range  // the runs that the store has
+	parts      []*Part  // each checked against its own hashes; the links between them are for Breaks to check
+	misstated  []error  // for each summary that disagrees with the runs that it sums up
 	lastBlocks []*Block // of the segment that BlockAt read last
 	orders     orders
 }
@@ -110,7 +110,7 @@ type Vault struct {
 // Read opens the vault in a store, which it closes when it is closed or fails.
 func Read(store Store) (*Vault, error) {
 	v := &Vault{store: store}
-	v.folder, _ = store.(*folderStore)
+	v.onDisk, _ = store.(*folderStore)
 	err := v.readSettings(store.Name())
 	if err == nil {
 		err = v.Refresh()
@@ -154,7 +154,8 @@ func (v *Vault) readSettings(path string) error {
 		return nil
 	}
 	// The runs are still evidence. Breaks reports the settings, which stops every writer.
-	if v.Settings = (Settings{Trail: v.trailOfRuns()}); v.Settings.Trail != "" {
+	v.Settings = Settings{Trail: v.trailOfRuns()}
+	if v.Settings.Trail != "" {
 		return nil
 	}
 	return &Damage{Where: filepath.Join(path, settingsFile), Cause: err}
@@ -172,20 +173,6 @@ func (v *Vault) trailOfRuns() trail.ID {
 	return ""
 }
 
-// A Damage is an ErrDamaged with its cause.
-type Damage struct {
-	Where string
-	Cause error
-	Run   int // in which it was found, if that is known
-}
-
-func (d *Damage) Error() string {
-	return fmt.Sprintf("%v: %s: %v; keep it as evidence, then restore it from a replica or start anew with init --continues", ErrDamaged, d.Where, d.Cause)
-}
-
-// Unwrap returns ErrDamaged and the cause.
-func (d *Damage) Unwrap() []error { return []error{ErrDamaged, d.Cause} }
-
 // Close releases the vault.
 func (v *Vault) Close() { v.store.Close() }
 
@@ -193,14 +180,14 @@ func (v *Vault) Close() { v.store.Close() }
 func (v *Vault) SettingsText() []byte { return v.settingsText }
 
 // IsFolder reports whether the vault is one on disk, and no replica.
-func (v *Vault) IsFolder() bool { return v.folder != nil }
+func (v *Vault) IsFolder() bool { return v.onDisk != nil }
 
 // Folder returns the vault as one that can be written, or nil for a replica.
 func (v *Vault) Folder() *Folder {
-	if v.folder == nil {
+	if v.onDisk == nil {
 		return nil
 	}
-	return &Folder{v, v.folder.dir}
+	return &Folder{v, v.onDisk.dir}
 }
 
 // Store returns what the vault is read from.
@@ -210,12 +197,12 @@ func (v *Vault) Store() Store { return v.store }
 func (v *Vault) Name() string { return v.store.Name() }
 
 // Registry returns the address of the registry that the vault was made for.
-// Only a writer may take the vault's word for it.
+// A check must not use it, since an intruder can change it.
 func (v *Vault) Registry() string {
 	address := v.Settings.Registry
 	if v.IsFolder() && strings.HasPrefix(address, "../") {
 		folder := v.Name()
-		if filepath.Base(folder) == "." || filepath.Base(folder) == ".." {
+		if base := filepath.Base(folder); base == "." || base == ".." {
 			return filepath.FromSlash(folder + "/" + address)
 		}
 		return filepath.Join(folder, address)
