@@ -33,7 +33,7 @@ type upload struct {
 }
 
 func (j *job) sendCalls(ctx context.Context) error {
-	// With nothing to send, another upload is no reason for a partial result.
+	// Look before taking the lock: with nothing to send, another upload is no reason for a partial result.
 	if _, owed, err := j.owedCalls(); err != nil || len(owed) == 0 {
 		return err
 	}
@@ -73,30 +73,30 @@ func (j *job) sendCalls(ctx context.Context) error {
 // owedCalls reads the ledger, drops from it what is to be sent again, and returns
 // the pending calls of the runs whose checkpoints are confirmed.
 func (j *job) owedCalls() (*ledger, spans, error) {
-	book, err := readLedger(j.vault, j.last)
+	l, err := readLedger(j.vault, j.last)
 	if err == nil && j.lostFrom > 0 {
-		err = book.keep(j.vault, j.lostFrom-1)
+		err = l.truncate(j.vault, j.lostFrom-1)
 	}
 	if j.RetryRejected {
-		book.Rejected = nil
+		l.Rejected = nil
 	}
-	owed, pendingErr := book.pending(j.vault, j.confirmed)
-	return book, owed, cmp.Or(err, pendingErr)
+	owed, pendingErr := l.pending(j.vault, j.confirmed)
+	return l, owed, cmp.Or(err, pendingErr)
 }
 
 func (u *upload) send(ctx context.Context, owed spans, unreadable func(error)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(u.registry.Concurrency())
-	size, send := 1, func(p parcel) error { return u.sendOne(ctx, p.documents[0]) }
+	size, send := 1, func(b batch) error { return u.sendOne(ctx, b.documents[0]) }
 	if file, ok := u.registry.(*registry.File); ok {
-		size, send = registry.BatchSize, func(p parcel) error { return file.RegisterAll(ctx, p.documents) }
+		size, send = registry.BatchSize, func(b batch) error { return file.RegisterAll(ctx, b.documents) }
 	}
 	var stopped error
-	for p := range u.parcels(owed, size, unreadable, u.settle) {
+	for b := range u.batches(owed, size, unreadable, u.skipErased) {
 		if stopped = ctx.Err(); stopped != nil {
 			break
 		}
-		group.Go(func() error { return u.record(ctx, p, send(p)) })
+		group.Go(func() error { return u.record(ctx, b, send(b)) })
 	}
 	if err := group.Wait(); err != nil || stopped == nil {
 		return err
@@ -104,6 +104,7 @@ func (u *upload) send(ctx context.Context, owed spans, unreadable func(error)) e
 	return registryError{stopped}
 }
 
+// sendOne takes a conflict for success if the registry holds the same root.
 func (u *upload) sendOne(ctx context.Context, d lemma.Document) error {
 	if err := u.registry.Register(ctx, d); !registry.Conflict(err) {
 		return err
@@ -115,31 +116,32 @@ func (u *upload) sendOne(ctx context.Context, d lemma.Document) error {
 	return err
 }
 
-// settle notes that a call needs no document.
-func (u *upload) settle(number int64) {
+// skipErased notes that a call needs no document.
+func (u *upload) skipErased(number int64) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.ledger.Registered.add(span{number, number + 1})
+	u.ledger.Registered.add(single(number))
 	u.unsaved = true
 }
 
-// record enters the registry's answer for a parcel. Its error ends the upload.
-func (u *upload) record(ctx context.Context, p parcel, answer error) error {
+// record enters the registry's answer for a batch. Its error ends the upload.
+func (u *upload) record(ctx context.Context, b batch, answer error) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	switch {
 	case answer == nil:
-		for _, number := range p.numbers {
-			u.ledger.Registered.add(span{number, number + 1})
+		for _, number := range b.numbers {
+			u.ledger.Registered.add(single(number))
 		}
-		u.result.Calls += int64(len(p.numbers))
+		u.result.Calls += int64(len(b.numbers))
 	case registry.Rejected(answer) || errors.Is(answer, errOtherRoot):
-		u.ledger.reject(p.numbers[0], p.documents[0].DocHash, answer.Error())
+		u.ledger.reject(b.numbers[0], b.documents[0].DocHash, answer.Error())
 		u.rejected++
 	case u.result.Rehearsal || ctx.Err() != nil || registry.Denied(answer) || errors.Is(answer, ErrUnreachable):
 		return u.fromRegistry(ctx, answer)
 	default:
-		u.failed, u.lastFailure = u.failed+1, answer
+		u.failed++
+		u.lastFailure = answer
 	}
 	if u.Progress != nil {
 		u.Progress(u.result.Calls+u.rejected+u.failed, u.total)
@@ -165,11 +167,11 @@ func (u *upload) keepSaving(done <-chan struct{}) error {
 // save writes a copy, so that a slow disk holds up no request.
 func (u *upload) save() error {
 	u.mu.Lock()
-	book, changed := u.ledger.clone(), u.unsaved
+	l, changed := u.ledger.clone(), u.unsaved
 	u.unsaved = false
 	u.mu.Unlock()
 	if !changed {
 		return nil
 	}
-	return vault.WriteState(u.vault, callState, book)
+	return vault.WriteState(u.vault, callState, l)
 }

@@ -29,9 +29,9 @@ type mark struct {
 	Number     int         `json:"number,omitzero"` // where to look for it
 }
 
-// place returns the number of the marked run, or 0 if the vault has no such run.
-func (m mark) place(v *vault.Folder) int {
-	_, _ = v.Run(m.Number) // a run that cannot be read is not found
+// runIn returns the number of the marked run, or 0 if the vault has no such run.
+func (m mark) runIn(v *vault.Folder) int {
+	_, _ = v.Run(m.Number) // this makes it one of the Parts; if it cannot be read, it is not found
 	for _, p := range v.Parts() {
 		if p.Root == m.Checkpoint {
 			return p.Last
@@ -49,26 +49,14 @@ func (j *job) mark() (mark, error) {
 	return mark{run.Checkpoint.Root, run.Number}, nil
 }
 
-// locate finds how far the registry has come along the vault's chain.
-func (j *job) locate(ctx context.Context) error {
+// findConfirmed finds how far the registry has come along the vault's chain.
+func (j *job) findConfirmed(ctx context.Context) error {
 	if err := j.checkNotRolledBack(ctx); err != nil {
 		return err
 	}
-	// Each checkpoint holds the root of the one before, so the highest vouches for the rest.
-	// It is nearly always one of the last two.
-	held, lacked := 0, j.last+1
-	for number := j.last; number > held; {
-		found, err := j.holds(ctx, number)
-		if err != nil {
-			return err
-		} else if found {
-			held = number
-		} else {
-			lacked = number
-		}
-		if number = (held + lacked) / 2; lacked == j.last && held == 0 {
-			number = lacked - 1
-		}
+	held, err := j.lastHeld(ctx)
+	if err != nil {
+		return err
 	}
 	if held < j.confirmed {
 		j.lostFrom = held + 1
@@ -77,6 +65,18 @@ func (j *job) locate(ctx context.Context) error {
 	}
 	j.confirmed = held
 	return nil
+}
+
+// lastHeld returns the vault's last checkpoint that the registry holds, or 0. Each checkpoint has
+// the root of the one before, so that one vouches for the rest. It is nearly always one of the last two.
+func (j *job) lastHeld(ctx context.Context) (int, error) {
+	if j.last == 0 {
+		return 0, nil
+	}
+	if held, err := j.holds(ctx, j.last); held || err != nil {
+		return j.last, err
+	}
+	return trail.Bisect(j.last-1, func(number int) (bool, error) { return j.holds(ctx, number) })
 }
 
 func (j *job) checkNotRolledBack(ctx context.Context) error {
@@ -93,7 +93,7 @@ func (j *job) checkNotRolledBack(ctx context.Context) error {
 		if j.last >= next {
 			continue
 		}
-		return j.breach(ErrRollback, fmt.Sprintf("it lacks checkpoint %d, which was registered at %s",
+		return j.tamperingError(ErrRollback, fmt.Sprintf("it lacks checkpoint %d, which was registered at %s",
 			next, entry.RegisteredAt.Format(time.RFC3339)))
 	}
 }
@@ -116,7 +116,7 @@ func (j *job) holds(ctx context.Context, number int) (bool, error) {
 	entry, found, err := j.lookupCheckpoint(ctx, run.Number)
 	if found && entry.Root != run.Checkpoint.Root {
 		j.confirmed = min(j.confirmed, run.Number-1)
-		return false, j.breach(ErrFork, fmt.Sprintf("checkpoint %d was registered at %s with root %s, and the vault has %s",
+		return false, j.tamperingError(ErrFork, fmt.Sprintf("checkpoint %d was registered at %s with root %s, and the vault has %s",
 			run.Number, entry.RegisteredAt.Format(time.RFC3339), entry.Root, run.Checkpoint.Root))
 	}
 	if found {
@@ -125,7 +125,7 @@ func (j *job) holds(ctx context.Context, number int) (bool, error) {
 	return found, err
 }
 
-// Prunable returns the last run that the prune orders let go, by the registry's times.
+// Prunable returns the last run that may be pruned, by the registry's times.
 func (u Uploader) Prunable(ctx context.Context) (int, error) {
 	j := u.newJob()
 	var err error
@@ -138,8 +138,8 @@ func (u Uploader) Prunable(ctx context.Context) (int, error) {
 	})
 }
 
-// unrecorded returns when the latest confirmed checkpoints were registered, of
-// those that no manifest says it for. A few are enough, as each run adds only one.
+// unrecorded returns the latest checkpoints' times of registration that no manifest has yet.
+// A few are enough to catch up, as each run adds only one checkpoint.
 func (j *job) unrecorded(ctx context.Context) (found []trail.Registration, err error) {
 	const most = 8
 	recorded := map[int]bool{}
@@ -178,8 +178,9 @@ func (j *job) sendCheckpoints(ctx context.Context) error {
 	for err == nil && j.confirmed < j.last {
 		if err = j.sendCheckpoint(ctx, j.confirmed+1); err == nil {
 			j.confirmed++
-			if j.result.Checkpoints++; j.tell != nil {
-				j.tell(trail.Registration{Checkpoint: j.confirmed, At: j.registeredAt[j.confirmed].UTC()})
+			j.result.Checkpoints++
+			if j.onConfirmed != nil {
+				j.onConfirmed(trail.Registration{Checkpoint: j.confirmed, At: j.registeredAt[j.confirmed].UTC()})
 			}
 		}
 	}
@@ -207,10 +208,12 @@ func (j *job) sendCheckpoint(ctx context.Context, number int) error {
 	if err := j.registry.Register(ctx, document); err != nil && !registry.Conflict(err) {
 		return j.fromRegistry(ctx, fmt.Errorf("checkpoint %d was not registered: %w", run.Number, err))
 	}
-	for attempt := range readBacks {
-		if err := registry.Sleep(ctx, readBackDelay*(1<<attempt>>1)); err != nil {
+	var delay time.Duration
+	for range readBacks {
+		if err := registry.Sleep(ctx, delay); err != nil {
 			return registryError{err}
 		}
+		delay = max(2*delay, readBackDelay)
 		if found, err := j.holds(ctx, number); found || err != nil {
 			return err
 		}

@@ -10,23 +10,22 @@ import (
 	"trailctl/seal"
 )
 
-// A parcel is some calls' documents, and the number of each in the trail.
-type parcel struct {
+// A batch is some calls' documents, and the number of each in the trail.
+type batch struct {
 	numbers   []int64
 	documents []lemma.Document
 }
 
-// parcels reads the owed calls in order, size at a time. It opens only the blocks
-// that hold some, and passes to unreadable, and skips, those that fail their hashes.
-// It passes to erased the calls that have no document any more.
-func (j *job) parcels(owed spans, size int, unreadable func(error), erased func(int64)) iter.Seq[parcel] {
-	return func(yield func(parcel) bool) {
-		var next parcel
+// batches reads the owed calls in order, size at a time. It skips a block that fails its hashes
+// and tells unreadable. It skips an erased call, which has no document, and tells erased.
+func (j *job) batches(owed spans, size int, unreadable func(error), erased func(int64)) iter.Seq[batch] {
+	return func(yield func(batch) bool) {
+		var next batch
 		for b := range j.blocks(owed, unreadable) {
 			subjects := map[string]string{}
 			for i := range b.calls {
 				number, call := b.first+int64(i), &b.calls[i]
-				if !owed.overlaps(span{number, number + 1}) {
+				if !owed.overlaps(single(number)) {
 					continue
 				} else if call.Erased {
 					erased(number)
@@ -45,7 +44,7 @@ func (j *job) parcels(owed spans, size int, unreadable func(error), erased func(
 					if !yield(next) {
 						return
 					}
-					next = parcel{}
+					next = batch{}
 				}
 			}
 		}
@@ -55,12 +54,14 @@ func (j *job) parcels(owed spans, size int, unreadable func(error), erased func(
 	}
 }
 
+// A block is the calls of one vault.Block.
 type block struct {
 	run   *vault.Run
 	first int64 // the number in the trail of its first call
 	calls []trail.Entry
 }
 
+// blocks reads, in order, only those blocks that hold an owed call.
 func (j *job) blocks(owed spans, unreadable func(error)) iter.Seq[block] {
 	return func(yield func(block) bool) {
 		readSegment := func(segment *vault.Segment, first int64) bool {
@@ -83,9 +84,8 @@ func (j *job) blocks(owed spans, unreadable func(error)) iter.Seq[block] {
 		var readParts func([]*vault.Part, int64) bool
 		readParts = func(parts []*vault.Part, first int64) bool {
 			for _, p := range parts {
-				calls := span{first, first + p.Entries[event.Call]}
 				switch {
-				case !owed.overlaps(calls):
+				case !owed.overlaps(span{first, first + p.Entries[event.Call]}):
 				case p.Run == nil:
 					if inside, err := j.vault.Expand(p); err != nil {
 						unreadable(err)

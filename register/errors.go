@@ -16,7 +16,8 @@ type registryError struct{ error }
 
 func (e registryError) Unwrap() error { return e.error }
 
-// fromRegistry marks an error that j.registry returned.
+// fromRegistry wraps an error of j.registry in a registryError. A local file's
+// failure is left as it is, since waiting does not mend it.
 func (j *job) fromRegistry(ctx context.Context, err error) error {
 	if err == nil || j.result.Rehearsal && ctx.Err() == nil {
 		return err
@@ -24,14 +25,14 @@ func (j *job) fromRegistry(ctx context.Context, err error) error {
 	return registryError{err}
 }
 
-// explain turns what a later Run can mend by itself into a reason, and returns the rest.
-func (j *job) explain(ctx context.Context, err error) error {
+// noteOrFail adds to the Result's Reasons an error that a later Run can mend by itself. It returns any other.
+func (j *job) noteOrFail(ctx context.Context, err error) error {
 	_, mendable := errors.AsType[registryError](err)
 	switch {
 	case !mendable:
 		return err
 	case registry.Denied(err):
-		return j.denial(err)
+		return j.deniedError(err)
 	case ctx.Err() != nil:
 		j.reasonf("interrupted; trailctl register sends the rest")
 	case errors.Is(err, context.DeadlineExceeded):
@@ -42,7 +43,7 @@ func (j *job) explain(ctx context.Context, err error) error {
 	return nil
 }
 
-func (j *job) denial(err error) error {
+func (j *job) deniedError(err error) error {
 	status, _ := errors.AsType[*lemma.StatusError](err)
 	advice := "set LEMMA_API_KEY to a valid key"
 	switch {
@@ -56,8 +57,8 @@ func (j *job) denial(err error) error {
 	return fmt.Errorf("%s answered %w; %s, then run trailctl register", j.result.Registry, status, advice)
 }
 
-// breach says what to do after a rollback or a fork.
-func (j *job) breach(kind error, detail string) error {
+// tamperingError says what to do after a rollback or a fork.
+func (j *job) tamperingError(kind error, detail string) error {
 	return fmt.Errorf("%w: %s. Keep %s as evidence. Restore the current vault if there is one; "+
 		"else go on in a new one with trailctl init --continues %s --reason TEXT",
 		kind, detail, j.vault.Name(), j.vault.Settings.Trail)

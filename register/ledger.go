@@ -22,6 +22,7 @@ type ledger struct {
 	Rejected   []refusal `json:"rejected"`
 }
 
+// A refusal is the calls that the registry rejected for one reason.
 type refusal struct {
 	Reason  string       `json:"reason"`
 	DocHash seal.DocHash `json:"docHash"` // of the first call
@@ -30,46 +31,46 @@ type refusal struct {
 
 // readLedger returns an empty ledger beside any error.
 func readLedger(v *vault.Folder, last int) (*ledger, error) {
-	book, err := vault.ReadState[ledger](v, callState)
+	l, err := vault.ReadState[ledger](v, callState)
 	if err != nil {
 		return &ledger{}, err
 	}
-	known := book.Through.place(v)
-	if known == 0 && book.Through != (mark{}) && v.Refresh() == nil {
-		known = book.Through.place(v) // another process may have uploaded a newer run
+	known := l.Through.runIn(v)
+	if known == 0 && l.Through != (mark{}) && v.Refresh() == nil {
+		known = l.Through.runIn(v) // another process may have uploaded a newer run
 	}
-	return &book, book.keep(v, min(known, last))
+	return &l, l.truncate(v, min(known, last))
 }
 
 func (l *ledger) clone() ledger {
-	twin := ledger{l.Through, slices.Clone(l.Registered), slices.Clone(l.Rejected)}
-	for i, r := range twin.Rejected {
-		twin.Rejected[i].Calls = slices.Clone(r.Calls)
+	copied := ledger{l.Through, slices.Clone(l.Registered), slices.Clone(l.Rejected)}
+	for i, r := range copied.Rejected {
+		copied.Rejected[i].Calls = slices.Clone(r.Calls)
 	}
-	return twin
+	return copied
 }
 
-// A numbered is a part of the trail, and the numbers in the trail of its calls.
-type numbered struct {
+// A numberedPart is a part of the trail, and the numbers in the trail of its calls.
+type numberedPart struct {
 	*vault.Part
 	calls span
 }
 
-// partsThrough returns the parts up to a run. It reads as far as it must to end there, and into those that are wanted.
-func partsThrough(v *vault.Folder, last int, wanted vault.Wanted) (parts []numbered, err error) {
+// partsThrough returns the parts from the first run to last. It splits a part that is wanted, or that goes on past last.
+func partsThrough(v *vault.Folder, last int, wanted vault.Wanted) (parts []numberedPart, err error) {
 	err = v.Load(func(t *trail.Totals) bool { return t.First <= last && (last < t.Last || wanted(t)) })
 	var first int64
 	for _, p := range v.Parts() {
 		if p.Last <= last {
-			parts = append(parts, numbered{p, span{first, first + p.Entries[event.Call]}})
+			parts = append(parts, numberedPart{p, span{first, first + p.Entries[event.Call]}})
 			first += p.Entries[event.Call]
 		}
 	}
 	return parts, err
 }
 
-// keep forgets every call that comes after a run.
-func (l *ledger) keep(v *vault.Folder, last int) error {
+// truncate forgets every call that comes after a run.
+func (l *ledger) truncate(v *vault.Folder, last int) error {
 	parts, err := partsThrough(v, last, func(*trail.Totals) bool { return false })
 	var end int64
 	for _, p := range parts {
@@ -85,6 +86,7 @@ func (l *ledger) keep(v *vault.Folder, last int) error {
 
 // pending returns the calls, up to those of a run, that are owed a document.
 func (l *ledger) pending(v *vault.Folder, last int) (owed spans, err error) {
+	// A part is split unless all of its calls are owed a document, or none is.
 	parts, err := partsThrough(v, last, func(t *trail.Totals) bool {
 		return t.Documents > 0 && (t.Documents < t.Entries[event.Call] || t.First <= v.Pruned && v.Pruned < t.Last)
 	})
@@ -104,12 +106,13 @@ func (l *ledger) reject(number int64, docHash seal.DocHash, reason string) {
 	reason = strings.ReplaceAll(reason, docHash.String(), "DOCHASH")
 	i := slices.IndexFunc(l.Rejected, func(r refusal) bool { return r.Reason == reason })
 	if i < 0 {
-		if i = min(len(l.Rejected), maxReasons); i == maxReasons {
+		i = min(len(l.Rejected), maxReasons)
+		if i == maxReasons {
 			reason = "other reasons"
 		}
 		if i == len(l.Rejected) {
 			l.Rejected = append(l.Rejected, refusal{Reason: reason, DocHash: docHash})
 		}
 	}
-	l.Rejected[i].Calls.add(span{number, number + 1})
+	l.Rejected[i].Calls.add(single(number))
 }

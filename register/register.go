@@ -91,21 +91,6 @@ type Rejection struct {
 	DocHash string `json:"doc_hash"` // of one of them
 }
 
-// A job is one piece of work on a vault.
-type job struct {
-	Options
-	vault    *vault.Folder
-	last     int // the vault's last run, when it was read
-	registry registry.Registry
-	yield    <-chan struct{}
-	tell     func(trail.Registration)
-
-	confirmed    int               // the runs, from the first, whose checkpoints the registry holds
-	lostFrom     int               // the first run that the registry once confirmed and now lacks, or 0
-	registeredAt map[int]time.Time // of the checkpoints that the registry has shown
-	result       Result
-}
-
 // An Uploader works on an open vault. It ignores Options.Vault.
 type Uploader struct {
 	Options
@@ -123,49 +108,6 @@ type Uploader struct {
 
 // Open opens the vault's registry for writing.
 func (u Uploader) Open() (registry.Registry, error) { return u.newJob().open() }
-
-func (j *job) open() (registry.Registry, error) {
-	return registry.Open(j.result.Registry, registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime()})
-}
-
-func (u Uploader) newJob() *job {
-	o, v := u.Options, u.Folder
-	o.Rate, o.MaxTime = cmp.Or(o.Rate, DefaultRate), cmp.Or(o.MaxTime, DefaultMaxTime)
-	o.timeout, o.patience = cmp.Or(o.timeout, 10*time.Second), cmp.Or(o.patience, 15*time.Second)
-	return &job{
-		Options: o, vault: v, registry: u.Registry, yield: u.Yield, tell: u.Confirmed, registeredAt: map[int]time.Time{},
-		result: Result{Registry: v.Registry(), Rehearsal: registry.IsFile(v.Registry())},
-	}
-}
-
-func (u Uploader) start() (*job, error) {
-	j, v := u.newJob(), u.Folder
-	// The state is read first, so that it names no run that is added meanwhile.
-	// The registry has the last word on checkpoints, so an unreadable state counts as none.
-	state, _ := vault.ReadState[mark](v, checkpointState)
-	if err := j.refresh(); err != nil {
-		return nil, err
-	}
-	j.confirmed = state.place(v)
-	return j, nil
-}
-
-// refresh takes in the runs that another process has added.
-func (j *job) refresh() error {
-	if err := j.vault.Refresh(); err != nil {
-		return err
-	}
-	j.last = j.vault.Last()
-	return j.vault.CheckChain()
-}
-
-func (j *job) run(number int) (*vault.Run, error) {
-	run, err := j.vault.Run(number)
-	if err == nil && (run == nil || run.Fault != nil) {
-		err = cmp.Or(j.vault.CheckChain(), vault.ErrDamaged)
-	}
-	return run, err
-}
 
 func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err error) {
 	v, err := vault.Open(o.Vault)
@@ -201,7 +143,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	return withVault(o, func(u Uploader) (Result, error) { return u.Run(ctx) })
 }
 
-// Owed is the function [Owed].
+// Owed counts what is pending and rejected, as the function [Owed] does.
 func (u Uploader) Owed() (Result, error) {
 	j, err := u.start()
 	if err != nil {
@@ -210,8 +152,8 @@ func (u Uploader) Owed() (Result, error) {
 	return j.tally()
 }
 
-// Check is the function [Check]. It also returns when some checkpoints were
-// registered whose times no run has recorded yet.
+// Check looks for a rollback or a fork, as the function [Check] does. It also returns
+// the times of registration that no run has recorded yet, of the latest few checkpoints.
 func (u Uploader) Check(ctx context.Context) ([]trail.Registration, error) {
 	j, err := u.start()
 	if err != nil {
@@ -222,7 +164,7 @@ func (u Uploader) Check(ctx context.Context) ([]trail.Registration, error) {
 	}
 	bounded, cancel := context.WithTimeout(ctx, j.checkpointTime())
 	defer cancel()
-	err = j.locate(bounded)
+	err = j.findConfirmed(bounded)
 	if failure, ok := errors.AsType[registryError](err); ok && !errors.Is(err, ErrUnreachable) {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", ErrUnreachable, failure.error))
 	} else if err != nil {
@@ -231,94 +173,13 @@ func (u Uploader) Check(ctx context.Context) ([]trail.Registration, error) {
 	return j.unrecorded(bounded)
 }
 
-// Run is the function [Run].
+// Run sends what is owed, as the function [Run] does.
 func (u Uploader) Run(ctx context.Context) (Result, error) {
 	j, err := u.start()
 	if err != nil {
 		return Result{}, err
 	}
-	err = j.explain(ctx, j.send(ctx))
+	err = j.noteOrFail(ctx, j.send(ctx))
 	result, tallyErr := j.tally()
 	return result, cmp.Or(err, tallyErr)
-}
-
-func (j *job) send(ctx context.Context) (err error) {
-	if j.registry == nil {
-		if j.registry, err = j.open(); err != nil {
-			return err
-		}
-	}
-	if err := j.registry.Writable(); err != nil {
-		return err
-	}
-	forCheckpoints, cancel := context.WithTimeout(ctx, j.checkpointTime())
-	defer cancel()
-	forCalls, cancel := context.WithTimeout(ctx, j.MaxTime)
-	defer cancel()
-
-	if err := j.locate(forCheckpoints); err != nil {
-		return err
-	}
-	j.announce()
-	err = j.sendCheckpoints(forCheckpoints)
-	if registry.Rejected(err) { // the registry is up, and may take the calls of earlier runs
-		err = j.explain(ctx, err)
-	}
-	if err != nil {
-		return err
-	}
-	if j.yield != nil {
-		go func() {
-			select {
-			case <-j.yield:
-				cancel()
-			case <-forCalls.Done():
-			}
-		}()
-	}
-	if err = j.sendCalls(forCalls); errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return nil // it made way
-	}
-	return err
-}
-
-// checkpointTime leaves a very short MaxTime room for the requests that one checkpoint takes.
-func (j *job) checkpointTime() time.Duration { return max(j.MaxTime, 2*time.Second+j.timeFor(5)) }
-
-func (j *job) timeFor(requests int64) time.Duration {
-	return time.Duration(min(float64(requests)/j.Rate, 1e9) * float64(time.Second))
-}
-
-func (j *job) announce() {
-	if j.Plan == nil || j.result.Rehearsal {
-		return
-	}
-	owed, _ := j.tally() // an unreadable state is reported once the checkpoints are safe
-	documents := int64(owed.PendingCheckpoints) + owed.PendingCalls
-	if j.RetryRejected {
-		documents += owed.Rejected
-	}
-	if documents > 0 {
-		j.Plan(documents, j.timeFor(documents+int64(owed.PendingCheckpoints)))
-	}
-}
-
-// tally completes the result with what is owed.
-func (j *job) tally() (Result, error) {
-	result := j.result
-	result.PendingCheckpoints = j.last - j.confirmed
-	book, err := readLedger(j.vault, j.last)
-	pending, pendingErr := book.pending(j.vault, j.last)
-	result.PendingCalls, result.Registered, err = pending.count(), j.confirmed, cmp.Or(err, pendingErr)
-	for _, r := range book.Rejected {
-		if n := r.Calls.count(); n > 0 {
-			result.Rejected += n
-			result.Rejections = append(result.Rejections, Rejection{Reason: r.Reason, Calls: n, DocHash: r.DocHash.String()})
-		}
-	}
-	return result, err
-}
-
-func (j *job) reasonf(format string, args ...any) {
-	j.result.Reasons = append(j.result.Reasons, fmt.Sprintf(format, args...))
 }

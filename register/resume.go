@@ -11,8 +11,8 @@ import (
 )
 
 // Resume works out from the registry how far the upload had come, for a vault that has lost its state.
-// It registers nothing. Calls are sent in order, so it bisects, and then asks for each of
-// those that could have been under way together. An earlier one that had failed counts as sent.
+// It registers nothing. Calls are sent in order, so it bisects for the first that the registry lacks, and then
+// asks for each that could have been under way with that one. A call that had failed before those counts as sent.
 func (u Uploader) Resume(ctx context.Context) error {
 	j, err := u.start()
 	if err == nil && j.registry == nil {
@@ -28,18 +28,18 @@ func (u Uploader) Resume(ctx context.Context) error {
 			break
 		}
 	}
-	book := &ledger{}
-	if book.Through, err = j.mark(); err != nil {
+	l := &ledger{}
+	if l.Through, err = j.mark(); err != nil {
 		return err
 	}
-	owed, err := book.pending(j.vault, j.confirmed)
+	owed, err := l.pending(j.vault, j.confirmed)
 	if err == nil && len(owed) > 0 {
-		book.Registered, err = j.sentOf(ctx, owed)
+		l.Registered, err = j.sentOf(ctx, owed)
 	}
 	if err != nil {
 		return err
 	}
-	return cmp.Or(vault.WriteState(j.vault, callState, book), vault.WriteState(j.vault, checkpointState, book.Through))
+	return cmp.Or(vault.WriteState(j.vault, callState, l), vault.WriteState(j.vault, checkpointState, l.Through))
 }
 
 // sentOf returns the owed calls up to the first that the registry lacks.
@@ -49,7 +49,7 @@ func (j *job) sentOf(ctx context.Context, owed spans) (spans, error) {
 		lacked, err := j.firstLacked(ctx, owed.without(spans{{0, at}}), 1)
 		if err != nil {
 			return nil, err
-		} else if lacked == math.MaxInt64 {
+		} else if lacked == noneLacked {
 			low = at + 1
 		} else {
 			high = at
@@ -60,17 +60,20 @@ func (j *job) sentOf(ctx context.Context, owed spans) (spans, error) {
 	return owed.below(min(low, lacked)), err
 }
 
-// firstLacked asks for the first few of some calls, and returns the first that the registry lacks, or the largest number.
+// noneLacked is above the number of any call.
+const noneLacked = math.MaxInt64
+
+// firstLacked asks for the first few of some calls, and returns the first that the registry lacks, or noneLacked.
 func (j *job) firstLacked(ctx context.Context, calls spans, few int) (_ int64, damage error) {
-	for p := range j.parcels(calls, few, func(err error) { damage = err }, func(int64) {}) {
-		for i, document := range p.documents {
+	for b := range j.batches(calls, few, func(err error) { damage = err }, func(int64) {}) {
+		for i, document := range b.documents {
 			if _, err := j.registry.Lookup(ctx, document.DocHash); errors.Is(err, lemma.ErrNotFound) {
-				return p.numbers[i], damage
+				return b.numbers[i], damage
 			} else if err != nil {
 				return 0, err
 			}
 		}
 		break
 	}
-	return math.MaxInt64, damage
+	return noneLacked, damage
 }

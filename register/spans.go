@@ -9,6 +9,9 @@ import (
 // Calls are numbered from 0 through the whole trail.
 type span [2]int64
 
+// single returns the span of one call.
+func single(number int64) span { return span{number, number + 1} }
+
 // spans is a set of calls: sorted spans that are not empty and do not touch.
 type spans []span
 

@@ -99,7 +99,7 @@ func (c *Client) Register(ctx context.Context, d Document) error {
 		return err
 	}
 	var ack Acknowledgement
-	if json.Unmarshal(reply, &ack) != nil || !names(ack.DocHash, d.DocHash) {
+	if json.Unmarshal(reply, &ack) != nil || !isDocHash(ack.DocHash, d.DocHash) {
 		return errors.New("the reply does not name the document; is a proxy answering for the registry?")
 	}
 	return nil

@@ -128,7 +128,7 @@ type Listing struct {
 
 // Entry checks that l is a complete answer about docHash, and converts it.
 func (l Listing) Entry(docHash seal.DocHash) (Entry, error) {
-	if !names(l.DocHash, docHash) {
+	if !isDocHash(l.DocHash, docHash) {
 		return Entry{}, fmt.Errorf("the reply is not about document %s", docHash)
 	}
 	root, err := commit.ParseHash(l.Root)
@@ -153,7 +153,7 @@ func (l Listing) Entry(docHash seal.DocHash) (Entry, error) {
 	}, nil
 }
 
-func names(text string, docHash seal.DocHash) bool {
+func isDocHash(text string, docHash seal.DocHash) bool {
 	named, err := seal.ParseDocHash(text)
 	return err == nil && named == docHash
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // BatchSize is the number of documents that RegisterAll writes most cheaply.
-const BatchSize = shelfSize / 4
+const BatchSize = partitionSize / 4
 
 // Processes share the file through bbolt's lock. A writer holds it for one
 // transaction. A reader keeps it for a lease, to spare each lookup an open, and
@@ -50,7 +50,7 @@ type File struct {
 
 // A batch is the writes that arrived during one transaction, and share the next.
 type batch struct {
-	documents []*stored
+	documents []*storedDocument
 	once      sync.Once
 	err       error
 }
@@ -78,7 +78,7 @@ func (f *File) check() error {
 		}
 		defer db.Close()
 		return db.View(func(tx *bbolt.Tx) error {
-			_, err := shelvesOf(tx)
+			_, err := partitionsOf(tx)
 			return err
 		})
 	})
@@ -100,7 +100,7 @@ func create(path string) error {
 		return err
 	}
 	err = db.Update(func(tx *bbolt.Tx) error {
-		_, err := tx.CreateBucket(shelvesBucket)
+		_, err := tx.CreateBucket(rootBucket)
 		return err
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
@@ -148,15 +148,15 @@ func (f *File) Register(ctx context.Context, d lemma.Document) error {
 
 // RegisterAll stores all the documents or none.
 func (f *File) RegisterAll(ctx context.Context, documents []lemma.Document) error {
-	all := make([]stored, len(documents))
+	all := make([]storedDocument, len(documents))
 	for i, d := range documents {
-		all[i] = toStore(d.DocHash, d.Registration())
+		all[i] = newStoredDocument(d.DocHash, d.Registration())
 	}
 	return f.store(ctx, all...)
 }
 
 // store returns when the documents are durable.
-func (f *File) store(ctx context.Context, documents ...stored) error {
+func (f *File) store(ctx context.Context, documents ...storedDocument) error {
 	f.queueMu.Lock()
 	if f.queue == nil {
 		f.queue = new(batch)
@@ -167,6 +167,7 @@ func (f *File) store(ctx context.Context, documents ...stored) error {
 	}
 	f.queueMu.Unlock()
 
+	// One of the batch's callers writes it, and the others wait. It takes more writes until the file is free.
 	b.once.Do(func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -178,13 +179,13 @@ func (f *File) store(ctx context.Context, documents ...stored) error {
 	return b.err
 }
 
-func (f *File) write(ctx context.Context, documents []*stored) error {
+func (f *File) write(ctx context.Context, documents []*storedDocument) error {
 	f.closeReader()
 	db, err := f.open(ctx, false)
 	if err != nil {
 		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error { return shelve(tx, documents, f.Now()) })
+	err = db.Update(func(tx *bbolt.Tx) error { return insert(tx, documents, f.Now()) })
 	return errors.Join(err, db.Close())
 }
 
@@ -254,8 +255,8 @@ func (f *File) open(ctx context.Context, readOnly bool) (*bbolt.DB, error) {
 	return nil, fmt.Errorf("another process has kept it locked for %s", lockTimeout)
 }
 
-// guard names the file in errors, and turns into errors the panics and memory
-// faults with which bbolt meets a damaged page.
+// guard names the file in errors. bbolt panics or hits a memory fault
+// on a damaged page, and guard turns either into an error.
 func (f *File) guard(use func() error) (err error) {
 	if f.damaged != nil {
 		return f.damaged

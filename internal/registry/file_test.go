@@ -79,11 +79,11 @@ func TestFirstWriteWins(t *testing.T) {
 	file.Now = time.Now
 	must(t, file.Register(ctx, second))
 
-	db, err := file.open(ctx, false) // fill the shelf, so that the next write starts another
+	db, err := file.open(ctx, false) // fill the partition, so that the next write starts another
 	must(t, err)
 	must(t, db.Update(func(tx *bbolt.Tx) error {
-		shelf, _ := newestShelf(tx.Bucket(shelvesBucket))
-		return shelf.SetSequence(shelfSize)
+		partition, _ := newestPartition(tx.Bucket(rootBucket))
+		return partition.SetSequence(partitionSize)
 	}))
 	must(t, db.Close())
 	must(t, file.RegisterAll(ctx, []lemma.Document{second, Document(2)}))

@@ -78,24 +78,24 @@ func (s handler) authorized(r *http.Request) bool {
 	return s.apiKey != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
-func parseRegistration(body []byte) (stored, error) {
+func parseRegistration(body []byte) (storedDocument, error) {
 	var r lemma.Registration
 	if err := json.Unmarshal(body, &r); err != nil {
-		return stored{}, errors.New("the body is not a document in JSON")
+		return storedDocument{}, errors.New("the body is not a document in JSON")
 	}
 	docHash, err := seal.ParseDocHash(r.DocHash)
 	if err != nil {
-		return stored{}, errors.New("docHash must be 0x and 64 hex digits")
+		return storedDocument{}, errors.New("docHash must be 0x and 64 hex digits")
 	}
 	for _, field := range []struct{ name, value string }{
 		{"schema", r.Schema}, {"cid", r.CID}, {"issuerId", r.Issuer}, {"subjectId", r.Subject},
 		{"commitments.scheme", r.Commitments.Scheme}, {"commitments.root", r.Commitments.Root},
 	} {
 		if field.value == "" || len(field.value) > maxField {
-			return stored{}, fmt.Errorf("%s must have 1 to %d bytes", field.name, maxField)
+			return storedDocument{}, fmt.Errorf("%s must have 1 to %d bytes", field.name, maxField)
 		}
 	}
-	return toStore(docHash, r), nil
+	return newStoredDocument(docHash, r), nil
 }
 
 func (s handler) lookup(w http.ResponseWriter, r *http.Request) {

@@ -11,7 +11,7 @@ import (
 // A pacer lets at most a given number of requests start in any second.
 type pacer struct {
 	limiter *rate.Limiter
-	turn    chan struct{}
+	turn    chan struct{} // held by the one request that is waiting for a token
 
 	mu          sync.Mutex
 	pausedUntil time.Time

@@ -71,7 +71,7 @@ func (r *remote) Lookup(ctx context.Context, docHash seal.DocHash) (entry lemma.
 		entry, err = r.client.Lookup(ctx, docHash)
 		return err
 	})
-	if Denied(err) { // a lookup has no key to put right, so the next would fare no better
+	if Denied(err) { // a lookup carries no key, so every other would be denied too
 		return entry, r.giveUp(err)
 	}
 	return entry, err
@@ -96,17 +96,18 @@ func Conflict(err error) bool {
 	return ok && status.Code == http.StatusConflict
 }
 
-// retry repeats a request until it has an answer or patience runs out.
+// retry repeats a request until it has an answer or patience runs out. If no other request
+// was answered while this one was failing, it then gives up on the whole registry.
 func (r *remote) retry(ctx context.Context, request func(context.Context) error) error {
 	delays := backoff.ExponentialBackOff{
 		InitialInterval: briefPatience / 20, MaxInterval: r.options.Patience / 4, Multiplier: 2, RandomizationFactor: 0.5,
 	}
-	var failing, paused time.Duration
-	var answersAtFailure int64
+	var failing, paused time.Duration // the time spent on failed attempts, and on pauses that the registry asked for
+	var answersAtFailure int64        // r.answers at the first failure, or at the last pause
 	var last error
 	for failures := 0; ; {
 		if err := r.pacer.wait(ctx); err != nil {
-			return because(err, last)
+			return withLastFailure(err, last)
 		}
 		start := time.Now()
 		err := r.attempt(ctx, request)
@@ -115,7 +116,7 @@ func (r *remote) retry(ctx context.Context, request func(context.Context) error)
 			r.answers.Add(1)
 			return err
 		case ctx.Err() != nil:
-			return because(ctx.Err(), last)
+			return withLastFailure(ctx.Err(), last)
 		case last == nil:
 			answersAtFailure = r.answers.Load()
 		}
@@ -133,14 +134,15 @@ func (r *remote) retry(ctx context.Context, request func(context.Context) error)
 			continue
 		}
 		failures++
-		if failing += time.Since(start) + delay; failures > 1 && failing > r.patience(err) {
+		failing += time.Since(start) + delay
+		if failures > 1 && failing > r.patience(err) {
 			if othersAnswered {
 				return err
 			}
 			return r.giveUp(err)
 		}
 		if err := Sleep(ctx, delay); err != nil {
-			return because(err, last)
+			return withLastFailure(err, last)
 		}
 	}
 }
@@ -176,7 +178,7 @@ func (r *remote) patience(err error) time.Duration {
 func (r *remote) attempt(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
-	// When a kept connection breaks, net/http repeats a GET by itself. That takes a turn too.
+	// When a kept connection breaks, net/http repeats a GET by itself. That counts against the rate too.
 	var connections atomic.Int32
 	err := request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) {
 		if connections.Add(1) > 1 && r.pacer.wait(ctx) != nil {
@@ -198,23 +200,23 @@ func (r *remote) giveUp(cause error) error {
 	return err
 }
 
-// A cutOff is the end of a context that came while a request was failing.
-type cutOff struct{ stop, last error }
+// An interruptedError is the end of a context that came while a request was failing.
+type interruptedError struct{ stop, last error }
 
-func (e cutOff) Error() string { return e.stop.Error() + LastFailure(e) }
-func (e cutOff) Unwrap() error { return e.stop }
+func (e interruptedError) Error() string { return e.stop.Error() + LastFailure(e) }
+func (e interruptedError) Unwrap() error { return e.stop }
 
-func because(stop, last error) error {
+func withLastFailure(stop, last error) error {
 	if last == nil || errors.Is(stop, ErrUnreachable) {
 		return stop
 	}
-	return cutOff{stop, last}
+	return interruptedError{stop, last}
 }
 
 // LastFailure returns a clause on how a request was failing when its context ended, or "".
 func LastFailure(err error) string {
-	if cut, ok := errors.AsType[cutOff](err); ok {
-		return ", while the registry was failing: " + cut.last.Error()
+	if interrupted, ok := errors.AsType[interruptedError](err); ok {
+		return ", while the registry was failing: " + interrupted.last.Error()
 	}
 	return ""
 }

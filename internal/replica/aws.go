@@ -35,7 +35,8 @@ var newClient = sync.OnceValues(func() (*minio.Client, error) {
 	transport.ResponseHeaderTimeout = replyTimeout
 	if bundle := cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile["ca_bundle"]); secure && bundle != "" {
 		text, _ := os.ReadFile(bundle)
-		if transport.TLSClientConfig.RootCAs = x509.NewCertPool(); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
+		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: no certificate can be read from %s", bundle)
 		}
 	}
@@ -48,7 +49,7 @@ var newClient = sync.OnceValues(func() (*minio.Client, error) {
 // providers lists where credentials are looked for, in order.
 func providers() []credentials.Provider {
 	all := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	// With one of these, the last provider does not ask the instance's metadata address.
+	// IAM asks the instance's metadata address only if none of these is set.
 	role := cmp.Or(os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI"))
 	if role != "" || !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
 		all = append(all, &credentials.IAM{Client: &http.Client{Timeout: 5 * time.Second}})

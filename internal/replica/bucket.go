@@ -16,7 +16,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"iter"
@@ -71,10 +70,10 @@ func readUpTo(from io.Reader, size, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// unavailable marks a failure that says nothing of the replica's content, as vault.Unavailable knows it.
+// unavailable wraps a failure that says nothing of the replica's content, so that vault.Unavailable is true of it.
 func unavailable(op, key string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) { // of the bucket itself, or of a file with credentials
-		err = fmt.Errorf("%s", err.Error())
+	if errors.Is(err, fs.ErrNotExist) { // the bucket or a file of credentials is missing, which must not read as a lost object
+		err = errors.New(err.Error())
 	}
 	return &fs.PathError{Op: op, Path: key, Err: err}
 }

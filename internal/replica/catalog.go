@@ -17,35 +17,36 @@ import (
 // This file decides which of a replica's objects are the trail's runs.
 
 const (
-	maxListed = 20       // versions a run, over a group; past that, the registry names each key
-	maxRivals = 16       // roots for one number that are read with no registry to choose
-	keptBytes = 64 << 20 // of run objects
+	maxListed     = 20       // versions for each run of a group; with more, the listing stops and the registry must name each key
+	maxCandidates = 16       // roots for one number that are read with no registry to choose
+	maxCacheBytes = 64 << 20 // of run objects
 )
 
 // A catalog is what is known of the runs' objects.
 type catalog struct {
-	groups  []int          // that have any object, in order
-	listed  map[int]*group // the last few that were listed
-	head    int
-	growing bool // the runs after the registry's last are looked for too
+	groups []int          // that have any object, in order
+	listed map[int]*group // the last few that were listed
+	head   int
 
-	passedOver bool // some object could be the run after the head
+	findsNewer   bool // Present looks for runs after the head, registered or not
+	hasUnvouched bool // some object could be the run after the head, and was left out
 
-	chosen map[int]commit.Hash // by the registry, or by their link to the run before
-	kept   map[int]*runObject
-	bytes  int
-	streak streak
+	chosen     map[int]commit.Hash // the runs' roots, by the registry or by their link to the run before
+	cache      map[int]*runObject
+	cacheBytes int
+	streak     streak
 }
 
+// A group is the listing of one folder of up to groupRuns runs.
 type group struct {
-	claims  map[int]claims
-	crowded bool // so claims is not complete
+	claims    map[int]claims
+	truncated bool // it has too many objects, so claims is not complete
 }
 
 // claims has the versions that claim one number, by their root, the oldest first.
 type claims map[commit.Hash][]version
 
-var errRivals = errors.New("several runs claim this number, and only the registry can say which is true; name it with --registry")
+var errAmbiguous = errors.New("several runs claim this number, and only the registry can say which is true; name it with --registry")
 
 // numbersIn returns the numbers that name the keys or folders in a folder, in order.
 func (s *store) numbersIn(folder string, most int) (numbers []int, err error) {
@@ -71,7 +72,7 @@ func (s *store) group(number int) (*group, error) {
 			return nil, unavailable("list", s.keys.group(number), err)
 		}
 		if count++; count > maxListed*groupRuns {
-			g.crowded = true
+			g.truncated = true
 			break
 		}
 		if n, root, ok := s.keys.parseRun(v.key); ok {
@@ -103,54 +104,70 @@ func (s *store) present() (ranges []vault.Range) {
 	return ranges
 }
 
+// lookup returns the registry's entry for a checkpoint.
+func (s *store) lookup(number int) (entry lemma.Entry, found bool, err error) {
+	docHash, _ := s.trust.Trail.Locate(number)
+	entry, err = s.trust.Registry.Lookup(s.ctx, docHash)
+	if errors.Is(err, lemma.ErrNotFound) {
+		return entry, false, nil
+	}
+	return entry, err == nil, err
+}
+
 // registered returns the root that the registry has under a number.
 func (s *store) registered(number int) (root commit.Hash, found bool, err error) {
-	docHash, _ := s.trust.Trail.Locate(number)
-	entry, err := s.trust.Registry.Lookup(s.ctx, docHash)
-	if errors.Is(err, lemma.ErrNotFound) {
-		return root, false, nil
-	} else if err != nil {
+	entry, found, err := s.lookup(number)
+	if err != nil {
 		return root, false, unavailable("ask the registry for", fmt.Sprint("checkpoint ", number), err)
 	}
-	return entry.Root, true, nil
+	return entry.Root, found, nil
 }
 
 // run returns the object of a run, or nil. It asks the registry only if there is a choice.
 func (s *store) run(number int) (*runObject, error) {
-	if run := s.kept[number]; run != nil {
+	if run := s.cache[number]; run != nil {
 		return run, nil
 	}
+	run, err := s.findRun(number)
+	s.keep(run)
+	return run, err
+}
+
+func (s *store) findRun(number int) (*runObject, error) {
 	g, err := s.group(number / groupRuns)
 	if err != nil {
 		return nil, err
 	}
 	s.readAhead(number, g)
-	rivals := g.claims[number]
 	if root, known := s.chosen[number]; known {
-		return s.keep(s.read(number, root))
+		return s.read(number, root)
 	}
-	if s.trust.Registry != nil && (g.crowded || len(rivals) > 1) {
-		return s.keep(s.registeredRun(number))
+	candidates := g.claims[number]
+	if s.trust.Registry != nil && (g.truncated || len(candidates) > 1) {
+		return s.registeredRun(number)
 	}
-	runs, err := s.readAll(number, rivals)
-	switch {
-	case err == nil && (g.crowded || len(runs) > 1):
-		return nil, unavailable("read", fmt.Sprint("run ", number), errRivals)
-	case err != nil || len(runs) == 0:
+	switch runs, err := s.readAll(number, candidates); {
+	case err != nil:
 		return nil, err
+	case g.truncated || len(runs) > 1:
+		return nil, unavailable("read", fmt.Sprint("run ", number), errAmbiguous)
+	case len(runs) == 1:
+		return runs[0], nil
 	}
-	return s.keep(runs[0], nil)
+	return nil, nil
 }
 
-func (s *store) keep(run *runObject, err error) (*runObject, error) {
-	if run != nil {
-		if s.bytes += run.size; s.bytes > keptBytes {
-			s.bytes = run.size
-			clear(s.kept)
-		}
-		s.kept[run.checkpoint.Statement.Number] = run
+// keep adds a run, unless it is nil, to the cache.
+func (s *store) keep(run *runObject) {
+	if run == nil {
+		return
 	}
-	return run, err
+	if s.cacheBytes+run.size > maxCacheBytes {
+		clear(s.cache)
+		s.cacheBytes = 0
+	}
+	s.cache[run.checkpoint.Statement.Number] = run
+	s.cacheBytes += run.size
 }
 
 func (s *store) registeredRun(number int) (*runObject, error) {
@@ -169,7 +186,7 @@ func (s *store) read(number int, root commit.Hash) (*runObject, error) {
 		return nil, err
 	}
 	versions := g.claims[number][root]
-	if g.crowded || len(versions) == 0 { // it may have come since the listing
+	if g.truncated || len(versions) == 0 { // it may have come since the listing
 		if versions, err = s.versions(s.keys.run(number, root)); err != nil {
 			return nil, err
 		}
@@ -177,7 +194,8 @@ func (s *store) read(number int, root commit.Hash) (*runObject, error) {
 	return s.readVersions(number, root, versions)
 }
 
-// readVersions takes the oldest that is whole. The root does not bind the checkpoint's signature, so a later one could lack it.
+// readVersions takes the oldest version that is whole, or else the oldest that lacks only indexes. The root
+// does not bind the checkpoint's signature, so an intruder could add a later version without it.
 func (s *store) readVersions(number int, root commit.Hash, versions []version) (found *runObject, err error) {
 	err = s.try(s.keys.run(number, root), versions, maxRunBytes, func(object []byte) error {
 		run, err := decodeRun(object, s.trust.Trail, number, root)
@@ -195,12 +213,12 @@ func (s *store) readVersions(number int, root commit.Hash, versions []version) (
 	return found, nil
 }
 
-// readAll returns each of the rivals that is what its key says.
-func (s *store) readAll(number int, rivals claims) (runs []*runObject, err error) {
-	if len(rivals) > maxRivals {
-		return nil, unavailable("read", fmt.Sprint("run ", number), errRivals)
+// readAll returns those of the candidates that have the number and the root in their keys.
+func (s *store) readAll(number int, candidates claims) (runs []*runObject, err error) {
+	if len(candidates) > maxCandidates {
+		return nil, unavailable("read", fmt.Sprint("run ", number), errAmbiguous)
 	}
-	for root, versions := range rivals {
+	for root, versions := range candidates {
 		run, err := s.readVersions(number, root, versions)
 		if err != nil {
 			return nil, err
@@ -209,112 +227,4 @@ func (s *store) readAll(number int, rivals claims) (runs []*runObject, err error
 		}
 	}
 	return runs, nil
-}
-
-// findHead finds the last run that the registry confirms or, with no registry, the last that there is.
-func (s *store) findHead() (err error) {
-	if s.groups, err = s.numbersIn(s.keys.groups(), maxNumber/groupRuns); err != nil || len(s.groups) == 0 {
-		return err
-	}
-	limit, read := maxNumber, s.run
-	if s.trust.Registry != nil {
-		read = s.registeredRun
-		if limit, err = s.lastRegistered(); err != nil {
-			return err
-		}
-	}
-	for _, number := range slices.Backward(s.groups) {
-		for n := min(limit, (number+1)*groupRuns-1); n >= max(1, number*groupRuns); n-- {
-			g, err := s.group(number)
-			if err != nil {
-				return err
-			} else if g.claims[n] == nil && !g.crowded {
-				continue
-			}
-			if run, err := s.keep(read(n)); run != nil || err != nil {
-				s.head = n
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// lastRegistered returns a number after which the replica has nothing that was registered in order.
-// It bisects, so forged runs cost few look-ups however many they are.
-func (s *store) lastRegistered() (int, error) {
-	top := s.groups[len(s.groups)-1]
-	g, err := s.group(top)
-	if err != nil {
-		return 0, err
-	}
-	last := (top+1)*groupRuns - 1
-	if len(g.claims) > 0 && !g.crowded {
-		last = slices.Max(slices.Collect(maps.Keys(g.claims)))
-	}
-	held, lacked := 0, min(last, s.trust.last())+1
-	for number := lacked - 1; number > held; number = (held + lacked) / 2 {
-		if _, found, err := s.registered(number); err != nil {
-			return 0, err
-		} else if found {
-			held = number
-		} else {
-			lacked = number
-		}
-	}
-	return held, nil
-}
-
-// extend moves the head over the runs that follow it.
-func (s *store) extend() error {
-	s.passedOver = false
-	delete(s.listed, (s.head+1)/groupRuns)
-	for s.head < s.trust.last() {
-		number := s.head + 1
-		root, found, err := s.registered(number)
-		var run *runObject
-		if found {
-			run, err = s.read(number, root)
-		} else if err == nil {
-			run, err = s.unregisteredRun(number)
-		}
-		if run == nil {
-			return err
-		}
-		s.head, s.chosen[number] = number, run.checkpoint.Root
-		if at, found := slices.BinarySearch(s.groups, number/groupRuns); !found {
-			s.groups = slices.Insert(s.groups, at, number/groupRuns)
-		}
-		_, _ = s.keep(run, nil)
-	}
-	return nil
-}
-
-// unregisteredRun returns the one run that follows the head, or nil. Nothing vouches
-// for it, so what cannot be read or told from a rival is passed over.
-func (s *store) unregisteredRun(number int) (*runObject, error) {
-	g, err := s.group(number / groupRuns)
-	if err != nil {
-		return nil, err
-	}
-	rivals := claims{}
-	for root, versions := range g.claims[number] {
-		if early := slices.DeleteFunc(slices.Clone(versions), func(v version) bool { return !s.trust.predates(v) }); len(early) > 0 {
-			rivals[root] = early
-		}
-	}
-	early := len(rivals) > 0
-	if !early {
-		rivals = g.claims[number]
-	}
-	runs, err := s.readAll(number, rivals)
-	if err != nil && !errors.Is(err, errRefused) && !errors.Is(err, errRivals) {
-		return nil, err
-	}
-	runs = slices.DeleteFunc(runs, func(r *runObject) bool { return r.previous() != s.chosen[number-1] })
-	if len(runs) == 1 && (early || !s.trust.Restoring) {
-		return runs[0], nil
-	}
-	s.passedOver = len(runs) > 0 || err != nil || g.crowded
-	return nil, nil
 }

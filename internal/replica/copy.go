@@ -79,7 +79,8 @@ func (c *copier) work(ctx context.Context) error {
 		last, pruned := v.Last(), v.Pruned
 		err = c.catchUp(ctx)
 		err = cmp.Or(c.save(), err)
-		// Another process may have carried out an order on the files that were being read.
+		// What looks like damage may be an order that another process carried out meanwhile.
+		// So try again if the vault has changed.
 		if !errors.Is(err, vault.ErrDamaged) || v.Forget() != nil || v.Last() == last && v.Pruned == pruned {
 			return err
 		}
@@ -96,8 +97,8 @@ func (c *copier) catchUp(ctx context.Context) error {
 	if err := cmp.Or(v.CheckChain(), v.Sync()); err != nil {
 		return err
 	}
-	for _, err := range v.CheckErasures() {
-		return v.Head().Damaged(err)
+	if faults := v.CheckErasures(); len(faults) > 0 {
+		return v.Head().Damaged(faults[0])
 	}
 	if err := c.connect(ctx); err != nil {
 		return outage{err}
@@ -127,7 +128,7 @@ func (c *copier) connect(ctx context.Context) (err error) {
 	}
 	if c.Copied.Number > 0 {
 		for _, err := range c.bucket.list(ctx, c.keys.run(c.Copied.Number, c.Copied.Root)) {
-			return err
+			return err // nil if the last run that was copied is still there
 		}
 		c.progress = progress{Replica: c.Replica}
 	}
@@ -141,11 +142,11 @@ func (c *copier) put(ctx context.Context, key string, data []byte) error {
 	return nil
 }
 
-// A step sends one block of a run, or with none the run's own object.
+// A step sends one block of a run or, if block is nil, the run's own object.
 type step struct {
 	run   *vault.Run
 	block *vault.Block
-	place int // among the run's steps, from 1
+	place int // of the block among the run's, from 1
 }
 
 // copyRuns sends blocks side by side, and each run's object once all before it are sent.
@@ -164,11 +165,12 @@ func (c *copier) copyRuns(ctx context.Context, first, last int) error {
 		if err != nil {
 			return run.Damaged(err)
 		}
-		for i, b := range append(blocks, nil) {
-			if b == nil || c.Next != markOf(run) || i >= c.Objects {
+		for i, b := range blocks {
+			if sent := c.Next == markOf(run) && i < c.Objects; !sent {
 				steps = append(steps, step{run, b, i + 1})
 			}
 		}
+		steps = append(steps, step{run: run})
 	}
 	size := func(s step) int64 { return cmp.Or(s.block, &vault.Block{}).LargestPack() }
 	return parallel.Map(ctx, parallel.Each(steps, size),
@@ -201,6 +203,7 @@ func (c *copier) blocksOf(run *vault.Run) (blocks []*vault.Block, err error) {
 }
 
 // putBlock sends a block as the erase orders leave it. It checks all that it sends.
+// With onlyChanges it skips the packs that no order replaced.
 func (c *copier) putBlock(ctx context.Context, b *vault.Block, onlyChanges bool) error {
 	for number := range b.Packs {
 		forms, err := b.PackForms(number)
@@ -229,17 +232,17 @@ func (c *copier) putBlock(ctx context.Context, b *vault.Block, onlyChanges bool)
 	return c.put(ctx, c.keys.rows(b, len(erasures)), rows.Bytes())
 }
 
+// finish is called for each step in order. It sends a run's own object, and notes the progress.
 func (c *copier) finish(ctx context.Context, s step) error {
-	if s.block != nil {
-		// An order's blocks are not counted, as pruning changes which they are.
-		if s.run.Order == nil {
-			c.Next, c.Objects = markOf(s.run), s.place
+	switch {
+	case s.block == nil:
+		if err := c.putRun(ctx, s.run); err != nil {
+			return err
 		}
-	} else if err := c.putRun(ctx, s.run); err != nil {
-		return err
-	} else {
 		c.Copied, c.Next, c.Objects = markOf(s.run), mark{}, 0
 		c.copied++
+	case s.run.Order == nil: // an order's blocks are not counted, as pruning changes which they are
+		c.Next, c.Objects = markOf(s.run), s.place
 	}
 	if time.Since(c.saved) < saveInterval {
 		return nil

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -13,7 +14,7 @@ import (
 )
 
 // A folder is a bucket on disk, with one version a key and no lock.
-// It never makes its own top, so a disk that is not mounted is an outage.
+// It never creates the folder itself, so a disk that is not mounted is an outage.
 type folder string
 
 func (f folder) open(ctx context.Context) (*disk.Dir, error) {
@@ -22,7 +23,7 @@ func (f folder) open(ctx context.Context) (*disk.Dir, error) {
 	}
 	dir, err := disk.Open(string(f))
 	if err != nil {
-		return nil, fmt.Errorf("%s", err.Error()) // and no fs.ErrNotExist, which would mean an object
+		return nil, errors.New(err.Error()) // not wrapped, since fs.ErrNotExist would read as a lost object
 	}
 	return dir, nil
 }
@@ -91,16 +92,16 @@ func (f folder) list(ctx context.Context, prefix string) iter.Seq2[version, erro
 	}
 }
 
-func (f folder) remove(ctx context.Context, v version) (never time.Time, err error) {
+func (f folder) remove(ctx context.Context, v version) (time.Time, error) {
 	dir, err := f.open(ctx)
 	if err != nil {
-		return never, err
+		return time.Time{}, err
 	}
 	defer dir.Close()
 	if err := dir.Remove(v.key); err != nil {
-		return never, err
+		return time.Time{}, err
 	}
-	return never, dir.Sync(path.Dir(v.key))
+	return time.Time{}, dir.Sync(path.Dir(v.key))
 }
 
 func (folder) checkLock(context.Context) error {

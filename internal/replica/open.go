@@ -11,7 +11,6 @@ import (
 
 	"trailctl/commit"
 	"trailctl/internal/event"
-	"trailctl/internal/lemma"
 	"trailctl/internal/registry"
 	"trailctl/internal/trail"
 	"trailctl/internal/vault"
@@ -33,11 +32,12 @@ type Trust struct {
 
 func (t *Trust) last() int { return cmp.Or(t.Last, maxNumber) }
 
-// predates allows for a server that gives times in whole seconds.
+// predates reports whether a version was surely stored earlier than Before. The server may give only whole seconds.
 func (t *Trust) predates(v version) bool {
 	return !v.stored.IsZero() && !v.stored.Truncate(time.Second).Add(time.Second).After(t.Before)
 }
 
+// distrusts reports whether an intruder may have stored a version.
 func (t *Trust) distrusts(v version) bool { return !t.Before.IsZero() && !t.predates(v) }
 
 // Open opens a vault's folder or a replica for reading. Only a replica needs the Trust,
@@ -50,7 +50,7 @@ func Open(ctx context.Context, address string, trust Trust) (*vault.Vault, error
 		return nil, err
 	}
 	s := &store{ctx: ctx, address: address, trust: trust, targets: map[event.Hash][]byte{}}
-	s.listed, s.chosen, s.kept = map[int]*group{}, map[int]commit.Hash{}, map[int]*runObject{}
+	s.listed, s.chosen, s.cache = map[int]*group{}, map[int]commit.Hash{}, map[int]*runObject{}
 	if err := s.locate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
@@ -111,11 +111,12 @@ func (s *store) onlyTrail() (trail.ID, error) {
 			return "", err
 		}
 		name, isFolder := strings.CutSuffix(v.key, "/")
-		if name == vault.ReplicaRuns {
+		if name == vault.ReplicaRuns { // the address names the trail's own folder
 			name = lastName(s.address)
 		}
 		if id, _ := trail.ParseID(name); isFolder && id != "" && string(id) == name && !slices.Contains(found, name) {
-			if found = append(found, name); len(found) > 1 {
+			found = append(found, name)
+			if len(found) > 1 {
 				return "", fmt.Errorf("it holds several trails, such as %s and %s; name yours with --trail", found[0], found[1])
 			}
 		}
@@ -133,21 +134,17 @@ func (s *store) readVault() (*vault.Vault, error) {
 		return nil, err
 	}
 	if s.trust.Registry == nil {
-		if len(v.Orders(trail.Prune)) == 0 {
+		if len(v.Orders(trail.Prune)) == 0 { // then only an intruder can have marked runs as pruned
 			v.SetPruned(0)
 		}
 		return v, nil
 	}
-	s.growing = true
+	s.findsNewer = true
 	if err := v.Refresh(); err != nil {
 		return nil, err
 	}
 	through, err := v.Prunable(func(number int) (time.Time, error) {
-		docHash, _ := s.trust.Trail.Locate(number)
-		entry, err := s.trust.Registry.Lookup(s.ctx, docHash)
-		if errors.Is(err, lemma.ErrNotFound) {
-			err = nil
-		}
+		entry, _, err := s.lookup(number)
 		return entry.RegisteredAt, err
 	})
 	v.SetPruned(through)
@@ -157,5 +154,5 @@ func (s *store) readVault() (*vault.Vault, error) {
 // HasUnvouched reports whether a replica has something that claims to be the run after the vault's last, and was left out.
 func HasUnvouched(v *vault.Vault) bool {
 	s, isReplica := v.Store().(*store)
-	return isReplica && s.passedOver
+	return isReplica && s.hasUnvouched
 }

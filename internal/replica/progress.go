@@ -15,13 +15,13 @@ type progress struct {
 	Replica trail.Replica `json:"replica"`
 	Copied  mark          `json:"copied"`
 
-	// Objects counts what was sent of the run that is Next, so that a large one need not start again.
+	// Objects counts the blocks that were sent of the run that is Next, so that a large one need not start again.
 	Next    mark `json:"next,omitzero"`
 	Objects int  `json:"objects,omitzero"`
 
 	Erasures removals `json:"erasures,omitzero"` // by the order's run
 	Prunings removals `json:"prunings,omitzero"` // by the pruned run
-	Marked   int      `json:"marked,omitzero"`   // as pruned, in the replica
+	Marked   int      `json:"marked,omitzero"`   // the last run that the replica says is pruned
 }
 
 // A mark names a run by its root too, so that it cannot be taken for another of that number.
@@ -32,10 +32,10 @@ type mark struct {
 
 func markOf(run *vault.Run) mark { return mark{run.Number, run.Checkpoint.Root} }
 
-// removals says up to which run removing was tried, and which of those a lock held up until when.
+// removals says how far the removing of objects has come.
 type removals struct {
-	Tried    int               `json:"tried"`
-	Retained map[int]time.Time `json:"retained,omitempty"`
+	Tried    int               `json:"tried"`              // the last run for which it was tried
+	Retained map[int]time.Time `json:"retained,omitempty"` // the runs with objects that are still locked, and until when
 }
 
 // readProgress refreshes the vault. Another address, or a longer lock, starts from the first run again.
@@ -49,8 +49,9 @@ func readProgress(v *vault.Folder) (progress, error) {
 		return progress{}, nil
 	}
 	run, err := v.Run(p.Copied.Number)
-	if unreadable != nil || p.Replica.Address != want.Address || p.Replica.LockSeconds < want.LockSeconds ||
-		p.Copied != (mark{}) && (run == nil || markOf(run) != p.Copied) {
+	otherReplica := p.Replica.Address != want.Address || p.Replica.LockSeconds < want.LockSeconds
+	otherRuns := p.Copied != (mark{}) && (run == nil || markOf(run) != p.Copied)
+	if unreadable != nil || otherReplica || otherRuns {
 		p = progress{}
 	}
 	p.Replica = want
@@ -68,15 +69,11 @@ func Pending(v *vault.Folder) (runs int, err error) {
 
 // NoteRestored records that a vault's runs are in the replica that it was restored from, if that is still its replica.
 func NoteRestored(v *vault.Folder, from string) error {
-	r, id := Of(v.Vault), v.Settings.Trail
+	r := Of(v.Vault)
+	trailFolder, _ := normalise(r.Address + "/" + string(v.Settings.Trail))
 	from, err := normalise(from)
-	if err != nil || v.Head() == nil || from != r.Address && from != join(r.Address, string(id)) {
+	if err != nil || v.Head() == nil || from != r.Address && from != trailFolder {
 		return err
 	}
 	return vault.WriteState(v, stateFile, progress{Replica: r, Copied: markOf(v.Head())})
-}
-
-func join(address, name string) string {
-	joined, _ := normalise(address + "/" + name)
-	return joined
 }

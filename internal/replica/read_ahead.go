@@ -10,14 +10,15 @@ const (
 // A streak is the runs that were last downloaded one after another.
 type streak struct{ last, length int }
 
-// readAhead downloads the next few runs side by side, once many were read in a row. What
-// fails here, or has rivals, is left for the read that needs it.
+// readAhead downloads the next few runs side by side, once many were read in a row. A run
+// that fails here, or has several candidates, is left for the read that needs it.
 func (s *store) readAhead(number int, g *group) {
 	step := number - s.streak.last
-	if s.streak = (streak{number, s.streak.length + 1}); step != 1 && step != -1 {
+	s.streak = streak{number, s.streak.length + 1}
+	if step != 1 && step != -1 {
 		s.streak.length = 0
 	}
-	if s.streak.length < readAheadAfter || g.crowded {
+	if s.streak.length < readAheadAfter || g.truncated {
 		return
 	}
 	var downloads sync.WaitGroup
@@ -34,6 +35,6 @@ func (s *store) readAhead(number int, g *group) {
 	}
 	downloads.Wait()
 	for _, run := range runs {
-		_, _ = s.keep(run, nil)
+		s.keep(run)
 	}
 }

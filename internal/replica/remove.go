@@ -40,13 +40,15 @@ func later(a, b time.Time) time.Time {
 }
 
 func (r *removals) note(number int, retainedUntil time.Time) {
+	r.Tried = max(r.Tried, number)
+	if retainedUntil.IsZero() {
+		delete(r.Retained, number)
+		return
+	}
 	if r.Retained == nil {
 		r.Retained = map[int]time.Time{}
 	}
-	r.Tried, r.Retained[number] = max(r.Tried, number), retainedUntil
-	if retainedUntil.IsZero() {
-		delete(r.Retained, number)
-	}
+	r.Retained[number] = retainedUntil
 }
 
 // dueErasures returns the erase orders whose old objects should be tried now.
@@ -57,7 +59,7 @@ func (c *copier) dueErasures() []*vault.Run {
 	})
 }
 
-// pruned takes the vault's word only if an order stands behind it.
+// pruned returns the last run whose entries the replica may lose. With no prune order that is none, whatever the vault says.
 func (c *copier) pruned() int {
 	if len(c.vault.Orders(trail.Prune)) == 0 {
 		return 0
@@ -152,7 +154,7 @@ func (c *copier) replacedBy(order *vault.Run) (prefixes []string, err error) {
 		if err != nil {
 			return err
 		}
-		// What this order and the earlier ones left stays until the next one is registered.
+		// Only the forms from before this order go. The one that it made stays until a later order is registered.
 		erasures, err := b.Erasures()
 		place := slices.IndexFunc(erasures, func(e trail.Erasure) bool { return slices.Equal(e.Entries, erasure.Entries) })
 		for form := range place + 1 {

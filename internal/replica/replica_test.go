@@ -148,7 +148,7 @@ func TestForgedObjectsCostLittle(t *testing.T) {
 		check(t, os.Link(filepath.Join(s.address, keys.run(1, commit.Hash{31: 1})), filepath.Join(s.address, keys.run(1, commit.Hash{1: 1, 30: byte(root >> 8), 31: byte(root)}))))
 	}
 	s.expectWhole(t)
-	if _, err := Open(t.Context(), s.address, Trust{}); !errors.Is(err, errRivals) {
+	if _, err := Open(t.Context(), s.address, Trust{}); !errors.Is(err, errAmbiguous) {
 		t.Errorf("with no registry, a flood gave %v", err)
 	}
 }

@@ -82,7 +82,7 @@ func decodeRun(object []byte, id trail.ID, number int, root commit.Hash) (*runOb
 		}
 		left -= header.Size // a sparse member can claim any size
 	}
-	v, err := vault.Read(loneRun{runObject: o, number: number})
+	v, err := vault.Read(oneRunStore{runObject: o, number: number})
 	if err != nil {
 		return nil, err
 	}
@@ -117,19 +117,19 @@ type inMemory struct{ *bytes.Reader }
 
 func (inMemory) Close() error { return nil }
 
-// A loneRun is a store of one run with no entries, by which the vault's own rules check an object.
-type loneRun struct {
+// A oneRunStore is a vault.Store with one run and no entries. With it, package vault checks a run's object.
+type oneRunStore struct {
 	*runObject
 	number int
 }
 
-func (loneRun) Name() string                { return "a run's object" }
-func (l loneRun) Settings() ([]byte, error) { return l.files[settingsMember], nil }
-func (l loneRun) Present() ([]vault.Range, error) {
+func (oneRunStore) Name() string                { return "a run's object" }
+func (l oneRunStore) Settings() ([]byte, error) { return l.files[settingsMember], nil }
+func (l oneRunStore) Present() ([]vault.Range, error) {
 	return []vault.Range{{First: l.number, Last: l.number}}, nil
 }
-func (loneRun) Pruned() int                                          { return 0 }
-func (l loneRun) Open(_ int, name string) (vault.File, int64, error) { return l.open(name) }
-func (loneRun) Rows(*vault.Block, bool) ([]trail.Entry, error)       { return nil, fs.ErrNotExist }
-func (loneRun) Pack(*vault.Block, int) ([]byte, error)               { return nil, fs.ErrNotExist }
-func (loneRun) Close()                                               {}
+func (oneRunStore) Pruned() int                                          { return 0 }
+func (l oneRunStore) Open(_ int, name string) (vault.File, int64, error) { return l.open(name) }
+func (oneRunStore) Rows(*vault.Block, bool) ([]trail.Entry, error)       { return nil, fs.ErrNotExist }
+func (oneRunStore) Pack(*vault.Block, int) ([]byte, error)               { return nil, fs.ErrNotExist }
+func (oneRunStore) Close()                                               {}

@@ -29,7 +29,8 @@ type s3Bucket struct {
 
 func splitS3(address string) (name, prefix string, err error) {
 	name, prefix, _ = strings.Cut(strings.TrimPrefix(address, vault.S3Scheme), "/")
-	if prefix = strings.Trim(prefix, "/"); s3utils.CheckValidBucketName(name) != nil || strings.Contains(name, ":") || prefix != "" && !fs.ValidPath(prefix) {
+	prefix = strings.Trim(prefix, "/")
+	if s3utils.CheckValidBucketName(name) != nil || strings.Contains(name, ":") || prefix != "" && !fs.ValidPath(prefix) {
 		return "", "", errors.New("write it as s3://BUCKET/PREFIX; the endpoint and the credentials come from AWS_ variables")
 	}
 	if prefix != "" {
@@ -47,27 +48,27 @@ func openS3(address string) (bucket, error) {
 	return &s3Bucket{minio.Core{Client: client}, name, prefix}, err
 }
 
-// allow ends a request that stalls. It leaves time for size bytes on a slow line.
-func allow(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
+// withTimeout ends a request that stalls. It leaves time for size bytes on a slow line.
+func withTimeout(ctx context.Context, size int64) (context.Context, context.CancelFunc) {
 	const bytesPerSecond = 64 << 10
 	return context.WithTimeout(ctx, 2*replyTimeout+time.Duration(size/bytesPerSecond)*time.Second)
 }
 
 func (b *s3Bucket) put(ctx context.Context, key string, data []byte, lock time.Duration) error {
-	ctx, cancel := allow(ctx, int64(len(data)))
+	ctx, cancel := withTimeout(ctx, int64(len(data)))
 	defer cancel()
 	opts := minio.PutObjectOptions{DisableContentSha256: true} // which means that it is not sent in signed chunks
 	if lock > 0 {
 		opts.Mode, opts.RetainUntilDate = minio.Compliance, time.Now().Add(lock+time.Second).UTC().Truncate(time.Second)
 	}
-	md5Sum, sum := md5.Sum(data), sha256.Sum256(data) // Object Lock demands the first
+	md5Sum, sum := md5.Sum(data), sha256.Sum256(data) // Object Lock demands the MD5
 	_, err := b.client.PutObject(ctx, b.name, b.prefix+key, bytes.NewReader(data), int64(len(data)),
 		base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sum[:]), opts)
 	return err
 }
 
 func (b *s3Bucket) get(ctx context.Context, v version, limit int64) ([]byte, error) {
-	ctx, cancel := allow(ctx, limit)
+	ctx, cancel := withTimeout(ctx, limit)
 	defer cancel()
 	body, info, _, err := b.client.GetObject(ctx, b.name, b.prefix+v.key, minio.GetObjectOptions{VersionID: v.id})
 	switch reply := minio.ToErrorResponse(err); {
@@ -84,7 +85,7 @@ func (b *s3Bucket) get(ctx context.Context, v version, limit int64) ([]byte, err
 
 func (b *s3Bucket) list(ctx context.Context, prefix string) iter.Seq2[version, error] {
 	return func(yield func(version, error) bool) {
-		ctx, cancel := allow(ctx, 64<<20)
+		ctx, cancel := withTimeout(ctx, 64<<20)
 		defer cancel()
 		for info := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix + prefix, WithVersions: true}) {
 			v := version{strings.TrimPrefix(info.Key, b.prefix), info.VersionID, info.LastModified}
@@ -99,7 +100,7 @@ func (b *s3Bucket) list(ctx context.Context, prefix string) iter.Seq2[version, e
 }
 
 func (b *s3Bucket) remove(ctx context.Context, v version) (time.Time, error) {
-	ctx, cancel := allow(ctx, 0)
+	ctx, cancel := withTimeout(ctx, 0)
 	defer cancel()
 	asked := time.Now()
 	err := b.client.RemoveObject(ctx, b.name, b.prefix+v.key, minio.RemoveObjectOptions{VersionID: v.id})
@@ -113,7 +114,7 @@ func (b *s3Bucket) remove(ctx context.Context, v version) (time.Time, error) {
 }
 
 func (b *s3Bucket) checkLock(ctx context.Context) error {
-	ctx, cancel := allow(ctx, 0)
+	ctx, cancel := withTimeout(ctx, 0)
 	defer cancel()
 	enabled, _, _, _, err := b.client.GetObjectLockConfig(ctx, b.name)
 	switch reply := minio.ToErrorResponse(err); {

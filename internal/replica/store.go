@@ -34,7 +34,7 @@ func (s *store) Name() string { return s.address }
 func (s *store) Pruned() int  { return s.pruned }
 func (s *store) Close()       {}
 
-// Settings takes them from the first run, since a later one may be an intruder's.
+// Settings returns the settings in the first run, since a later one may be an intruder's.
 func (s *store) Settings() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,7 +55,7 @@ func (s *store) Present() ([]vault.Range, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var err error
-	if s.growing {
+	if s.findsNewer {
 		err = s.extend()
 	}
 	return s.present(), err
@@ -82,7 +82,7 @@ func (s *store) Open(number int, name string) (vault.File, int64, error) {
 	return inMemory{bytes.NewReader(text)}, int64(len(text)), nil
 }
 
-// Rows takes them from before an erase order if need be. The vault applies the order.
+// Rows falls back on the rows from before an erase order, to which the vault then applies the order.
 func (s *store) Rows(b *vault.Block, _ bool) (entries []trail.Entry, err error) {
 	erasures, err := b.Erasures()
 	if err != nil {
@@ -156,11 +156,12 @@ func (s *store) versions(key string) (found []version, err error) {
 	return found, nil
 }
 
+// withOlder puts an older version first, and drops the newest if there are too many.
 func withOlder(versions []version, older version) []version {
 	return slices.Insert(versions[:min(len(versions), maxVersions-1)], 0, older)
 }
 
-// try returns an error that wraps fs.ErrNotExist only if it could rule out every version.
+// try gives check each version until it accepts one. The error wraps fs.ErrNotExist only if every version was ruled out.
 func (s *store) try(key string, versions []version, limit int64, check func([]byte) error) error {
 	var refusal error
 	for _, v := range versions {
@@ -172,7 +173,7 @@ func (s *store) try(key string, versions []version, limit int64, check func([]by
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, errTooLarge):
 		case !errors.Is(err, errRefused):
 			return unavailable("get", key, err)
-		case !s.trust.distrusts(v): // an intruder can store a version that nobody may read
+		case !s.trust.distrusts(v): // an intruder's version is skipped, or an unreadable one could stop every check
 			refusal = unavailable("get", key, err)
 		}
 	}
