@@ -11,17 +11,17 @@ import (
 	"trailctl/internal/trail"
 )
 
-// A sighting is a registered event that a log has, and where that log says that it was logged.
-type sighting struct {
+// A logMatch is a registered event that a log has, and where that log says that it was logged.
+type logMatch struct {
 	id    match.ID
 	label uint32
 }
 
-// sightings are those of a log that has ended, in order of their events.
-type sightings struct{ ids, labels narrow.List }
+// packedMatches are a whole log's matches, sorted by id.
+type packedMatches struct{ ids, labels narrow.List }
 
-func sightingsOf(all []sighting) (s sightings) {
-	slices.SortFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
+func packMatches(all []logMatch) (s packedMatches) {
+	slices.SortFunc(all, func(a, b logMatch) int { return cmp.Compare(a.id, b.id) })
 	for _, one := range all {
 		s.ids.Add(int64(one.id))
 		s.labels.Add(int64(one.label))
@@ -29,17 +29,17 @@ func sightingsOf(all []sighting) (s sightings) {
 	return s
 }
 
-func (s *sightings) len() int          { return s.ids.Len() }
-func (s *sightings) id(i int) match.ID { return match.ID(s.ids.At(i)) }
+func (s *packedMatches) len() int          { return s.ids.Len() }
+func (s *packedMatches) id(i int) match.ID { return match.ID(s.ids.At(i)) }
 
 // Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
 func (l *Log) Sight(id match.ID, stream event.Stream) {
-	l.sighted = append(l.sighted, sighting{id, l.index.labels.add(&trail.Entry{Stream: stream})})
+	l.newMatches = append(l.newMatches, logMatch{id, l.index.labels.add(&trail.Entry{Stream: stream})})
 }
 
 // Sighted reports whether Sight was told of an event. It can be called once the log is read.
 func (l *Log) Sighted(id match.ID) bool {
-	_, found := sort.Find(l.sightings.len(), func(i int) int { return cmp.Compare(id, l.sightings.id(i)) })
+	_, found := sort.Find(l.matches.len(), func(i int) int { return cmp.Compare(id, l.matches.id(i)) })
 	return found
 }
 
@@ -59,13 +59,13 @@ type Copy struct {
 func (x *Index) LackedByCopies(logs []Copy) map[match.ID]int {
 	c := copies{Index: x, seenBy: make([]uint8, x.Len()), named: map[match.ID]event.Stream{}}
 	for _, l := range logs {
-		for i := range l.sightings.len() {
-			id := l.sightings.id(i)
+		for i := range l.matches.len() {
+			id := l.matches.id(i)
 			c.seenBy[id] = min(c.seenBy[id]+1, 2)
 		}
 	}
 	for _, l := range logs {
-		c.adoptStreams(l.Log)
+		c.noteStreams(l.Log)
 	}
 	lacked := map[match.ID]int{}
 	for i, l := range logs {
@@ -82,24 +82,24 @@ func (x *Index) LackedByCopies(logs []Copy) map[match.ID]int {
 type copies struct {
 	*Index
 	seenBy []uint8                   // how many logs have each event, up to two
-	named  map[match.ID]event.Stream // a log's word for where an event was logged, if the trail has none
+	named  map[match.ID]event.Stream // the host and source that a log gives an event, if the trail has none
 }
 
-// eachSighting calls use with each of a log's sightings, in order.
-func (c *copies) eachSighting(l *Log, use func(*Block, Row, sighting)) {
-	all := &l.sightings
+// eachMatch calls use with each of a log's matches, in order.
+func (c *copies) eachMatch(l *Log, use func(*Block, Row, logMatch)) {
+	all := &l.matches
 	for i := 0; i < all.len(); {
 		b := c.BlockOf(all.id(i))
 		for row := range c.Rows(b) {
 			for ; i < all.len() && slices.Contains(row.Events[:], all.id(i)); i++ {
-				use(b, row, sighting{all.id(i), uint32(all.labels.At(i))})
+				use(b, row, logMatch{all.id(i), uint32(all.labels.At(i))})
 			}
 		}
 	}
 }
 
-func (c *copies) adoptStreams(l *Log) {
-	c.eachSighting(l, func(_ *Block, row Row, s sighting) {
+func (c *copies) noteStreams(l *Log) {
+	c.eachMatch(l, func(_ *Block, row Row, s logMatch) {
 		if stream := c.labels.at(s.label).Stream; row.Stream == (event.Stream{}) && stream != row.Stream {
 			c.named[s.id] = stream
 		}
@@ -109,14 +109,14 @@ func (c *copies) adoptStreams(l *Log) {
 func (c *copies) streamOf(row Row, id match.ID) event.Stream { return cmp.Or(row.Stream, c.named[id]) }
 
 func (c *copies) lackedBy(l *Log) (lacked []match.ID) {
-	type served struct {
+	type serverKey struct {
 		event.Stream
 		server string
 	}
-	covers, shares, lastRun := map[event.Stream]event.Span{}, map[served]bool{}, 0
+	covers, shares, lastRun := map[event.Stream]event.Span{}, map[serverKey]bool{}, 0
 	var whole event.Span
-	c.eachSighting(l, func(b *Block, row Row, s sighting) {
-		if l.Doubts(s.id) {
+	c.eachMatch(l, func(b *Block, row Row, s logMatch) {
+		if l.IsAmbiguous(s.id) {
 			return
 		}
 		stream := c.streamOf(row, s.id)
@@ -125,7 +125,7 @@ func (c *copies) lackedBy(l *Log) (lacked []match.ID) {
 		whole.Join(span)
 		covers[stream], lastRun = span, max(lastRun, b.Run().Number)
 		if c.seenBy[s.id] > 1 {
-			shares[served{stream, row.Server}] = true
+			shares[serverKey{stream, row.Server}] = true
 		}
 	})
 	for _, b := range c.Blocks {
@@ -134,10 +134,10 @@ func (c *copies) lackedBy(l *Log) (lacked []match.ID) {
 		}
 		for row := range c.Rows(b) {
 			for _, id := range row.Events {
-				if id == match.None || c.seenBy[id] == 0 || l.Sighted(id) || l.Doubts(id) {
+				if id == match.None || c.seenBy[id] == 0 || l.Sighted(id) || l.IsAmbiguous(id) {
 					continue
 				}
-				if stream := c.streamOf(row, id); shares[served{stream, row.Server}] && covers[stream].Surrounds(c.Time(id)) {
+				if stream := c.streamOf(row, id); shares[serverKey{stream, row.Server}] && covers[stream].Surrounds(c.Time(id)) {
 					lacked = append(lacked, id)
 				}
 			}

@@ -13,7 +13,7 @@ import (
 // cuts knows the registered events that were cut short, and those that Splunk would cut.
 // A cut excuses a difference only where a hash shows that one event begins the other.
 type cuts struct {
-	lengths []int64                   // of those that are unreadable, in order
+	lengths []int64                   // of the unreadable events, which may have been cut; ascending
 	longer  map[event.Hash][]match.ID // by the hash of what a cut would leave
 	refs    map[match.ID]trail.Ref
 
@@ -63,7 +63,9 @@ func (x *Index) shorterForms(e *event.Event, anyLength bool) (forms []match.ID) 
 			break
 		}
 		sum.Write(e.Raw[hashed:length])
-		hashed, forms = length, slices.Insert(forms, longest, slices.Collect(x.WithHash(event.Hash(sum.Sum(nil))))...)
+		hashed = length
+		prefixes := slices.Collect(x.WithHash(event.Hash(sum.Sum(nil))))
+		forms = slices.Insert(forms, longest, prefixes...) // the longer prefix is tried first
 	}
 	return forms
 }

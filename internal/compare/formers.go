@@ -5,7 +5,8 @@ import (
 	"trailctl/internal/match"
 )
 
-// offerAsRegistered offers each event as itself or, if the trail lacks that, as the texts around it that the trail has.
+// offerAsRegistered offers each event under the hash that the trail has for it. That
+// is its own, or else that of a container around it which was not unwrapped then.
 func (l *Log) offerAsRegistered(e *event.Entry) [2]match.Ticket {
 	if len(e.Request.Formers)+len(e.Response.Formers) == 0 {
 		return l.Offer(e)
@@ -18,7 +19,7 @@ func (l *Log) offerAsRegistered(e *event.Entry) [2]match.Ticket {
 			as.Hash, as.Context = former.Hash, ev.Context[:min(former.Layers, len(ev.Context))]
 			switch {
 			case l.index.Has(ev.Hash) || !l.index.Has(as.Hash):
-			case former.Piece && !l.index.inFormat1(as.Hash): // or anything could be added to a line, as a further piece
+			case former.Piece && !l.index.inFormat1(as.Hash): // only format 1 stored pieces; elsewhere this would hide added text
 			case found: // a further piece of a split line
 				l.Offer(&event.Entry{Request: as})
 			default:

@@ -28,7 +28,7 @@ type Index struct {
 	// Links lists the entries that are another form of a registered event.
 	Links []Link
 
-	// Damaged is told of a run or a block that a log called for and that cannot be read. Its error ends the reading.
+	// Damaged is told of a run or a block that is needed and cannot be read. Its error ends the reading.
 	Damaged func(error) error
 
 	// Following says that the logs are being followed, and that a follow has read them up to here.
@@ -43,7 +43,8 @@ type Index struct {
 	unread  unread
 	cuts    cuts
 
-	hasFormat1 bool // which unwrapped less, so its events are now found among their Formers
+	// Format 1 unwrapped fewer containers, so its hashes are looked for among an event's Formers.
+	hasFormat1 bool
 }
 
 // A Block is a block of the vault in an Index.
@@ -90,7 +91,7 @@ func (x *Index) AddBlock(b *vault.Block, entries []trail.Entry, expected func(ro
 	block.End = x.Len()
 	x.Blocks, x.byPlace[placeOf(b)] = append(x.Blocks, block), block
 	if x.continued != nil {
-		x.continued.keepOwn(block)
+		x.continued.keepEarlierLinesIn(block)
 	}
 	return block, nil
 }
@@ -100,7 +101,8 @@ func placeOf(b *vault.Block) place { return place{b.Run().Number, b.Segment.Kind
 // Adopt adds an entry that a log is adding to a run, so that later logs can match it.
 func (x *Index) Adopt(l *Log, e *trail.Entry, run int) {
 	for id := x.addEntry(e, run, func(int) bool { return false }); id < x.Len(); id++ {
-		if l.Keep(id); x.Following {
+		l.Keep(id)
+		if x.Following {
 			x.adopted[l.Name] = append(x.adopted[l.Name], id)
 		}
 	}
@@ -111,7 +113,8 @@ func (x *Index) Adopt(l *Log, e *trail.Entry, run int) {
 func (x *Index) addEntry(e *trail.Entry, run int, expected func(half int) bool) match.ID {
 	first := x.Len()
 	if e.Of != (trail.Ref{}) {
-		if x.Links = append(x.Links, Link{first, e.Kind, e.Of}); e.Kind == event.Other && e.Request.CutHash != nil {
+		x.Links = append(x.Links, Link{first, e.Kind, e.Of})
+		if e.Kind == event.Other && e.Request.CutHash != nil {
 			x.cuts.completed[e.Of] = true
 		}
 	}
@@ -150,7 +153,8 @@ func (x *Index) Rows(b *Block) iter.Seq[Row] {
 			} else if row.ResponseOnly {
 				row.Events = [2]match.ID{match.None, id}
 			}
-			if id++; !yield(row) {
+			id++
+			if !yield(row) {
 				return
 			}
 		}

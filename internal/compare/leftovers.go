@@ -23,7 +23,7 @@ func (l Leftover) Event() *event.Event { return l.Events()[l.Half] }
 // Leftovers is empty. Many can read it at once, if none adds.
 type Leftovers struct {
 	// The events' text lies apart, because it is large and most readers do not want it.
-	entries, texts shelf
+	entries, texts numberedSpool
 	buffer         []byte
 }
 
@@ -37,7 +37,8 @@ func (l *Leftovers) Add(left Leftover) error {
 	if err := l.entries.add(l.buffer); err != nil {
 		return err
 	}
-	if l.buffer = l.buffer[:0]; len(left.Request.Raw)+len(left.Response.Raw) > 0 {
+	l.buffer = l.buffer[:0]
+	if len(left.Request.Raw)+len(left.Response.Raw) > 0 {
 		l.buffer = event.AppendText(event.AppendText(l.buffer, left.Request.Raw), left.Response.Raw)
 	}
 	return l.texts.add(l.buffer)
@@ -73,13 +74,13 @@ func (l *Leftovers) Close() {
 	*l = Leftovers{}
 }
 
-// A shelf is a spool whose records are read by their numbers. An empty one takes no room on disk.
-type shelf struct {
+// A numberedSpool is a spool whose records are read by their numbers. An empty record takes no room on disk.
+type numberedSpool struct {
 	records spool.Spool
 	ends    narrow.List
 }
 
-func (s *shelf) add(record []byte) (err error) {
+func (s *numberedSpool) add(record []byte) (err error) {
 	if len(record) > 0 {
 		err = s.records.Add(record)
 	}
@@ -87,7 +88,7 @@ func (s *shelf) add(record []byte) (err error) {
 	return err
 }
 
-func (s *shelf) at(i int) ([]byte, error) {
+func (s *numberedSpool) at(i int) ([]byte, error) {
 	from, to := int64(0), s.ends.At(i)
 	if i > 0 {
 		from = s.ends.At(i - 1)

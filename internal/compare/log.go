@@ -54,8 +54,8 @@ type Log struct {
 	cuts    []cut
 	buffer  []byte
 
-	sighted   []sighting // while it is read
-	sightings sightings
+	newMatches []logMatch    // while it is read
+	matches    packedMatches // once it is closed
 }
 
 // A Match says which registered event a log's event is.
@@ -92,8 +92,9 @@ func (x *Index) Read(ctx context.Context, in ingest.Input, r Reading) (ingest.So
 		}
 		if log == nil {
 			log, file = x.newLog(in.Name, &r), batch.File
-			if log.OneOfSeveral = file != ""; in.Tail != nil && in.Tail.From.Done > 0 {
-				log.goOn()
+			log.OneOfSeveral = file != ""
+			if in.Tail != nil && in.Tail.From.Done > 0 {
+				log.keepEarlierLines()
 			}
 		}
 		return cmp.Or(log.offer(batch.Calls, &r), log.offer(batch.Others, &r))
@@ -115,19 +116,20 @@ func (x *Index) newLog(name string, r *Reading) *Log {
 	}
 }
 
-// goOn keeps the lines that a followed log has gained from being taken for its earlier ones. Two identical lines are two events.
-func (l *Log) goOn() {
+// keepEarlierLines marks as matched what a follow has already stored from this file.
+// Otherwise a new line would match an identical old one, and never be stored.
+func (l *Log) keepEarlierLines() {
 	x := l.index
 	x.continued = l
 	for _, b := range x.Blocks {
-		l.keepOwn(b)
+		l.keepEarlierLinesIn(b)
 	}
 	for _, id := range x.adopted[l.Name] {
 		l.Keep(id)
 	}
 }
 
-func (l *Log) keepOwn(b *Block) {
+func (l *Log) keepEarlierLinesIn(b *Block) {
 	if !b.Run().Manifest.Followed {
 		return
 	}
@@ -146,7 +148,7 @@ func (l *Log) close() {
 	l.Close()
 	l.waiting.Close()
 	l.cuts, l.buffer = nil, nil
-	l.sightings, l.sighted = sightingsOf(l.sighted), nil
+	l.matches, l.newMatches = packMatches(l.newMatches), nil
 }
 
 func (l *Log) offer(entries []event.Entry, r *Reading) error {
@@ -158,7 +160,8 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 			if !ev.Exists() {
 				continue
 			}
-			if span.Add(ev.StatedTime()); ev.Part == 0 {
+			span.Add(ev.StatedTime())
+			if ev.Part == 0 {
 				addHash(&l.Sum, &ev.Hash)
 			}
 			if opens {
@@ -167,7 +170,8 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 				}
 			}
 		}
-		if l.Span.Join(span); r.ByStream && !span.IsZero() {
+		l.Span.Join(span)
+		if r.ByStream && !span.IsZero() {
 			key := l.streamKey(e.Stream)
 			span.Join(l.streams[key])
 			l.streams[key] = span
@@ -178,7 +182,7 @@ func (l *Log) offer(entries []event.Entry, r *Reading) error {
 		} else if !wait {
 			continue
 		}
-		if err := l.keep(e, tickets, r); err != nil {
+		if err := l.addWaiting(e, tickets, r); err != nil {
 			return err
 		}
 	}
@@ -191,17 +195,19 @@ func addHash(sum, hash *event.Hash) {
 	}
 }
 
-func (l *Log) keep(e *event.Entry, tickets [2]match.Ticket, r *Reading) error {
+// addWaiting stores an entry for Waiting, and notes the registered events that it could be a truncation of, or the reverse.
+func (l *Log) addWaiting(e *event.Entry, tickets [2]match.Ticket, r *Reading) error {
 	for half, ev := range e.Events() {
 		if !ev.Exists() || tickets[half].Matched() {
 			continue
 		}
-		// A torn line begins many events, so it must not stop a new one from being stored.
+		// Many events begin with the same torn line. A backfill must store them all, so it accepts only Splunk's own cut.
 		if forms := l.index.cutForms(ev, !r.Continues); len(forms) > 0 {
 			l.cuts = append(l.cuts, cut{entry: l.count, half: half, ticket: tickets[half], context: ev.Context, forms: forms})
 		}
 	}
-	l.buffer, l.count = appendWaiting(l.buffer[:0], e, tickets, r.KeepText), l.count+1
+	l.buffer = appendWaiting(l.buffer[:0], e, tickets, r.KeepText)
+	l.count++
 	return l.waiting.Add(l.buffer)
 }
 
@@ -209,7 +215,8 @@ func (l *Log) settle() {
 	l.Settle()
 	for i := range l.cuts {
 		c := &l.cuts[i]
-		if c.taken = match.None; l.Resolve(c.ticket) == match.None {
+		c.taken = match.None
+		if l.Resolve(c.ticket) == match.None {
 			c.taken = l.TakeCut(c.context, c.forms)
 		}
 	}
@@ -229,7 +236,7 @@ func (l *Log) StreamSpan(s event.Stream) (event.Span, bool) {
 func (l *Log) HasWaiting() bool { return l.count > 0 }
 
 // Waiting calls use with each entry that waited, in order, and the matches of its
-// events. The entry is use's to keep. It can be called while the log is Settled.
+// events. The entry is use's to keep. It can be called only from Reading.Settled.
 func (l *Log) Waiting(use func(*event.Entry, [2]Match) error) error {
 	cuts, number := l.cuts, 0
 	return l.waiting.Each(func(record []byte) error {

@@ -42,7 +42,8 @@ type candidates struct {
 }
 
 func (l *candidates) add(c *match.Candidate) error {
-	l.buffer, l.count = c.Append(l.buffer[:0]), l.count+1
+	l.buffer = c.Append(l.buffer[:0])
+	l.count++
 	return l.records.Add(l.buffer)
 }
 

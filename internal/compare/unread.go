@@ -11,12 +11,12 @@ import (
 	"trailctl/internal/vault"
 )
 
-// unread is the part of the vault that no event has called for yet.
+// unread is the part of the vault that is not in the Index, because no event's time has led to it yet.
 type unread struct {
-	stretches []stretch
-	clear     [len(margins)]struct{ from, to int64 } // for each margin, the times that call for no stretch
-	untimed   bool                                   // some stretch may have events with no time
-	begun     int                                    // how many are read ahead
+	stretches    []stretch
+	gaps         [len(margins)]struct{ from, to int64 } // for each margin, times that are known to reach no stretch
+	untimed      bool                                   // some stretch may have events with no time
+	readingAhead int                                    // blocks
 }
 
 // A stretch is some runs, a segment or a block. Opening one gives the next smaller.
@@ -34,7 +34,7 @@ type blockRead struct {
 	err     error
 }
 
-// maxAhead bounds the blocks that are read and not yet called for.
+// maxAhead bounds the blocks that are read before they are needed.
 const maxAhead = 4
 
 // readAhead begins to read the block on another core, and reports whether it did.
@@ -51,8 +51,8 @@ func (x *Index) readAhead(s *stretch) bool {
 	return true
 }
 
-// reach returns the times that call for a stretch, of an event whose time is right within a margin.
-// What one follow reads of two copies comes at about the same time, and there is much of it, so that is not looked for further.
+// reach returns the times for which an event could be in a stretch, if they can be wrong by a margin.
+// A follow has many runs, and reads two copies of an event at about the same time, so it looks only nearby.
 func (x *Index) reach(s stretch, margin time.Duration) event.Span {
 	switch {
 	case x.Following && s.followed:
@@ -79,13 +79,19 @@ func stretchesOf(v *vault.Vault, parts []*vault.Part) (all []stretch) {
 // IsEmpty reports whether there is nothing, added or yet to be opened, that an event could match.
 func (x *Index) IsEmpty() bool { return x.Len() == 0 && len(x.unread.stretches) == 0 }
 
-// margins say how far from an event's time it is looked for: if the time is its own, if it is
-// a transport's, and if that has no zone.
-var margins = [...]time.Duration{0, time.Minute, match.ZoneSpread}
+// The kinds of time that an event can have.
+const (
+	ownTime = iota
+	containerTime
+	zonelessContainerTime
+)
+
+// margins say how far from each kind of time an event is looked for.
+var margins = [...]time.Duration{ownTime: 0, containerTime: time.Minute, zonelessContainerTime: match.ZoneSpread}
 
 // openFor adds the blocks in which an event can be, by any reading of it.
 func (x *Index) openFor(e *event.Event) error {
-	untimed := !e.StatedTime().Valid || x.hasFormat1 // which knew fewer shapes
+	untimed := !e.StatedTime().Valid || x.hasFormat1 // format 1 knew fewer shapes, and may have stored it with no time
 	err := x.openAround(e, e.Time, e.TimeOrigin)
 	for i := 0; err == nil && i < len(e.Readings); i++ {
 		untimed = untimed || !e.Readings[i].Time.Valid
@@ -102,28 +108,28 @@ func (x *Index) openFor(e *event.Event) error {
 }
 
 func (x *Index) openAround(e *event.Event, t event.Time, origin event.Origin) error {
-	kind := 0
+	kind := ownTime
 	if origin == event.FromContainer && e.Context.Zoneless() {
-		kind = 2
+		kind = zonelessContainerTime
 	} else if origin == event.FromContainer {
-		kind = 1
+		kind = containerTime
 	}
 	u, margin := &x.unread, margins[kind]
-	free := &u.clear[kind]
-	if !t.Valid || len(u.stretches) == 0 || free.from < t.Millis && t.Millis < free.to {
+	gap := &u.gaps[kind]
+	if !t.Valid || len(u.stretches) == 0 || gap.from < t.Millis && t.Millis < gap.to {
 		return nil
 	}
 	if err := x.open(func(s stretch) bool { return x.reach(s, margin).Holds(t) }); err != nil {
 		return err
 	}
-	free.from, free.to = math.MinInt64, math.MaxInt64
+	gap.from, gap.to = math.MinInt64, math.MaxInt64
 	for _, s := range u.stretches {
 		if reach := x.reach(s, margin); reach.IsZero() {
 			continue
 		} else if reach.To.Millis < t.Millis {
-			free.from = max(free.from, reach.To.Millis)
+			gap.from = max(gap.from, reach.To.Millis)
 		} else {
-			free.to = min(free.to, reach.From.Millis)
+			gap.to = min(gap.to, reach.From.Millis)
 		}
 	}
 	return nil
@@ -148,14 +154,15 @@ func (x *Index) open(wanted func(stretch) bool) error {
 			i++
 			continue
 		}
-		// A log runs forwards or backwards, so the next block that it calls for is a neighbour.
+		// A log runs forwards or backwards, so the next block that it needs is a neighbour.
 		for _, next := range [...]int{i - 1, i + 1} {
-			if u.begun < maxAhead && s.block != nil && next >= 0 && next < len(u.stretches) && x.readAhead(&u.stretches[next]) {
-				u.begun++
+			if u.readingAhead < maxAhead && s.block != nil && next >= 0 && next < len(u.stretches) && x.readAhead(&u.stretches[next]) {
+				u.readingAhead++
 			}
 		}
 		inside, err := x.openStretch(s)
-		if u.stretches = slices.Replace(u.stretches, i, i+1, inside...); err != nil {
+		u.stretches = slices.Replace(u.stretches, i, i+1, inside...)
+		if err != nil {
 			if err := x.Damaged(err); err != nil {
 				return err
 			}
@@ -181,7 +188,8 @@ func (x *Index) openStretch(s stretch) (inside []stretch, err error) {
 	}
 	var read blockRead
 	if s.ahead != nil {
-		read, x.unread.begun = <-s.ahead, x.unread.begun-1
+		read = <-s.ahead
+		x.unread.readingAhead--
 	}
 	if x.byPlace[placeOf(s.block)] != nil {
 		return nil, nil

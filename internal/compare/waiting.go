@@ -24,7 +24,8 @@ func appendEntry(dst []byte, e *event.Entry, withText bool) []byte {
 	}
 	dst = event.AppendTime(dst, r.Time)
 	for _, ev := range e.Events() {
-		if dst = event.AppendHash(dst, &ev.Hash); !ev.Exists() {
+		dst = event.AppendHash(dst, &ev.Hash)
+		if !ev.Exists() {
 			continue
 		}
 		if withText {
@@ -82,7 +83,8 @@ func parseEntry(d *event.Decoder, size int) *event.Entry {
 	e.Dropped, e.Session = uint32(d.Number()), uint64(d.Number())
 	r.Time = d.Time()
 	for _, ev := range e.Events() {
-		if ev.Hash = d.Hash(); !ev.Exists() {
+		ev.Hash = d.Hash()
+		if !ev.Exists() {
 			continue
 		}
 		ev.Raw = parseRaw(d)

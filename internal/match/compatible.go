@@ -51,7 +51,8 @@ func (u *Usual) Add(c event.Context) {
 		if at < 0 {
 			at, u.transports, u.parts = len(u.parts), append(u.transports, c[i].Transport), append(u.parts, 0)
 		}
-		u.parts[at], u.ofTimes = u.parts[at]|parts, u.ofTimes|parts&(Time|Zone)
+		u.parts[at] |= parts
+		u.ofTimes |= parts & (Time | Zone)
 	}
 }
 

@@ -7,17 +7,17 @@ import (
 
 // A group is the waiting events and the free occurrences of one hash. They are
 // matched greedily by preference, and then along augmenting paths, which makes
-// the matching a largest one. Lanes keep both steps near linear.
+// the matching a largest one. Buckets keep both steps near linear.
 type group struct {
 	*Log
 	waiters []*waiter // in order of time
-	twins   []ID      // in order
+	free    []ID      // the occurrences that the log had not matched when the group began, in order
 	alone   bool      // the index has no other occurrence with the hash
 
 	owners  map[ID]*waiter
-	byForm  [][]ID // the twins, by their routes' forms
-	shelves map[shelfKey]map[string]*lane
-	usable  map[usableKey][]view
+	byForm  [][]ID // the free occurrences, by their routes' forms
+	buckets map[formPair]map[string]*bucket
+	views   map[viewKey][]view
 }
 
 // A preference picks among events that have the same hash.
@@ -26,7 +26,7 @@ type preference struct {
 	byPartner bool  // and so is the call's other event
 	within    int64 // milliseconds between their times
 	expected  bool
-	fresh     bool // no earlier log has the occurrence; this counts only where nothing else tells twins apart
+	fresh     bool // no earlier log has the occurrence; this counts only where nothing else tells them apart
 }
 
 const anyTime = math.MaxInt64 / 4
@@ -34,11 +34,12 @@ const anyTime = math.MaxInt64 / 4
 // preferences go from the best match to the worst that is still one.
 var preferences = func() (all []preference) {
 	for _, identical := range []bool{true, false} {
-		for _, p := range []preference{{within: 0}, {within: 2_000}, {within: 60_000}, {within: anyTime}} {
-			for _, p.byPartner = range []bool{true, false} {
-				for i := range 4 {
-					p.identical, p.expected, p.fresh = identical, i < 2, i%2 == 0
-					all = append(all, p)
+		for _, within := range []int64{0, 2_000, 60_000, anyTime} {
+			for _, byPartner := range []bool{true, false} {
+				for _, expected := range []bool{true, false} {
+					for _, fresh := range []bool{true, false} {
+						all = append(all, preference{identical, byPartner, within, expected, fresh})
+					}
 				}
 			}
 		}
@@ -47,18 +48,19 @@ var preferences = func() (all []preference) {
 }()
 
 func (l *Log) settleGroup(waiters []*waiter) {
-	g := &group{Log: l, waiters: waiters, owners: map[ID]*waiter{}, shelves: map[shelfKey]map[string]*lane{}, usable: map[usableKey][]view{}}
+	g := &group{Log: l, waiters: waiters, owners: map[ID]*waiter{}, buckets: map[formPair]map[string]*bucket{}, views: map[viewKey][]view{}}
 	count := 0
 	for id := range l.index.withHash(waiters[0].hash) {
-		if count++; !l.Has(id) {
-			g.twins = append(g.twins, id)
+		count++
+		if !l.Has(id) {
+			g.free = append(g.free, id)
 		}
 	}
-	slices.Reverse(g.twins)
+	slices.Reverse(g.free)
 	g.alone = count == 1
 	left := slices.Clone(waiters)
 	for i, p := range preferences {
-		if len(left) == 0 || len(g.owners) == len(g.twins) {
+		if len(left) == 0 || len(g.owners) == len(g.free) {
 			break
 		}
 		if i == 0 || p.identical != preferences[i-1].identical {
@@ -67,29 +69,35 @@ func (l *Log) settleGroup(waiters []*waiter) {
 		taken := cursors{}
 		left = slices.DeleteFunc(left, func(w *waiter) bool { return g.choose(w, p, taken) })
 	}
-	for seen := newSearch(); len(left) > 0 && len(g.owners) < len(g.twins); left = left[1:] {
-		if g.augment(left[0], seen) {
+	seen := newSearch()
+	for _, w := range left {
+		if len(g.owners) < len(g.free) && g.augment(w, seen) {
 			seen = newSearch()
 		}
 	}
 	g.finish()
 }
 
-func (g *group) give(w *waiter, id ID, sure bool) bool {
+func (g *group) give(w *waiter, id ID, sure bool) {
 	w.match, w.sure, g.owners[id] = id, sure || g.alone, w
-	return true
 }
 
-// followPartner matches an event with its call's own, if the call's other event is matched.
+// followPartner keeps a call's two events together. If the other one is matched, it
+// gives w the other occurrence of the same registered call, and reports whether it could.
 func (g *group) followPartner(w *waiter, identical bool) bool {
 	partner := g.Resolve(w.partner)
 	if partner == None {
 		return false
 	}
 	x, id := g.index, g.index.Partner(partner)
-	return id != None && x.held.hash(id) == w.hash && !g.Has(id) && g.owners[id] == nil &&
-		(!identical || x.identical(w.packed, &g.times, x.held.packed(id), &x.times)) && g.allows(w, id) &&
-		g.give(w, id, !w.partner.Waits() || g.waiter(w.partner).sure || g.pins(w.route, x.held.route(id)))
+	if id == None || x.stored.hash(id) != w.hash || g.Has(id) || g.owners[id] != nil {
+		return false
+	}
+	if identical && !x.identical(w.packed, &g.times, x.stored.packed(id), &x.times) || !g.allows(w, id) {
+		return false
+	}
+	g.give(w, id, !w.partner.Waits() || g.waiter(w.partner).sure || g.timesTellApart(w.route, x.stored.route(id)))
+	return true
 }
 
 // choose gives a waiter the first free occurrence that meets a preference.
@@ -102,14 +110,15 @@ func (g *group) choose(w *waiter, p preference, taken cursors) bool {
 		if p.identical && v.logged != v.registered {
 			continue
 		}
-		passed := func(id ID) bool {
+		skip := func(id ID) bool {
 			return g.owners[id] != nil || p.expected && !x.Expected(id) || p.fresh && !v.sure && x.Matched(id)
 		}
-		for id := range g.window(w, v, p.within, taken, passed) {
-			h := x.held.packed(id)
+		for id := range g.window(w, v, p.within, taken, skip) {
+			h := x.stored.packed(id)
 			if (p.within == anyTime || abs(h.time.millis()-w.time.millis()) <= p.within) &&
 				(!p.identical || x.identical(w.packed, &g.times, h, &x.times)) && g.allows(w, id) {
-				return g.give(w, id, v.sure)
+				g.give(w, id, v.sure)
+				return true
 			}
 		}
 	}
@@ -133,8 +142,10 @@ func (g *group) augment(w *waiter, s search) bool {
 			if !g.allows(w, id) {
 				continue
 			}
-			if s.visited[id] = true; g.owners[id] == nil || g.augment(g.owners[id], s) {
-				return g.give(w, id, v.sure)
+			s.visited[id] = true
+			if g.owners[id] == nil || g.augment(g.owners[id], s) {
+				g.give(w, id, v.sure)
+				return true
 			}
 		}
 	}
@@ -144,12 +155,12 @@ func (g *group) augment(w *waiter, s search) bool {
 // finish takes the matches, and notes those that may be copies of what an earlier log had.
 func (g *group) finish() {
 	x := g.index
-	spare := slices.ContainsFunc(g.twins, func(id ID) bool { return g.owners[id] == nil && x.Matched(id) })
+	spare := slices.ContainsFunc(g.free, func(id ID) bool { return g.owners[id] == nil && x.Matched(id) })
 	for _, w := range g.waiters {
 		if w.match == None {
 			continue
 		}
-		if spare && !w.sure && !x.Matched(w.match) && w.time.millis() == never {
+		if spare && !w.sure && !x.Matched(w.match) && w.time.millis() == noTime {
 			g.guesses = append(g.guesses, w.match)
 		}
 		g.assign(w, w.match, w.sure)

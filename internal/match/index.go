@@ -20,7 +20,7 @@ const MaxOccurrences = math.MaxInt32
 
 // An Index holds occurrences in about 22 bytes each, and 3 for each time of a context.
 type Index struct {
-	held   held
+	stored occurrences
 	routes routes
 	times  narrow.List
 
@@ -42,7 +42,7 @@ func NewIndex() *Index {
 }
 
 // Len returns the number of occurrences.
-func (x *Index) Len() ID { return ID(x.held.hashes.length) }
+func (x *Index) Len() ID { return ID(x.stored.hashes.length) }
 
 // A Placing says how an occurrence stands in the trail.
 type Placing struct {
@@ -68,14 +68,15 @@ func (x *Index) Add(e *event.Event, placing Placing) ID {
 	slot := x.slotOf(p.hash)
 	earlier := *slot - 1
 	*slot = id + 1
-	x.held.add(p, earlier, flags)
+	x.stored.add(p, earlier, flags)
 	if earlier == None {
-		if x.hashes++; x.hashes > len(x.slots)/4*3 {
+		x.hashes++
+		if x.hashes > len(x.slots)/4*3 {
 			x.Reserve(len(x.slots) / 3 * 4)
 		}
 		return id
 	}
-	if x.held.earlier(earlier) == None {
+	if x.stored.earlier(earlier) == None {
 		x.addContext(earlier)
 	}
 	x.addContext(id)
@@ -83,7 +84,7 @@ func (x *Index) Add(e *event.Event, placing Placing) ID {
 }
 
 func (x *Index) addContext(id ID) {
-	key := x.contextKey(x.held.packed(id), &x.times)
+	key := x.contextKey(x.stored.packed(id), &x.times)
 	if _, repeated := x.byContext[key]; repeated {
 		id = None
 	}
@@ -96,18 +97,21 @@ func (x *Index) slotOf(hash fingerprint) *ID {
 		if i == uint64(len(x.slots)) {
 			i = 0
 		}
-		if slot := &x.slots[i]; *slot == 0 || x.held.hash(*slot-1) == hash {
+		if slot := &x.slots[i]; *slot == 0 || x.stored.hash(*slot-1) == hash {
 			return slot
 		}
 	}
 }
+
+// latest returns the last occurrence that was added with a hash, or None.
+func (x *Index) latest(hash fingerprint) ID { return *x.slotOf(hash) - 1 }
 
 // Reserve makes room for so many hashes in all, which saves growing step by step.
 func (x *Index) Reserve(hashes int) {
 	if size := hashes / 2 * 3; size > len(x.slots) {
 		x.slots = make([]ID, size)
 		for id := range x.Len() {
-			*x.slotOf(x.held.hash(id)) = id + 1
+			*x.slotOf(x.stored.hash(id)) = id + 1
 		}
 	}
 }
@@ -115,7 +119,10 @@ func (x *Index) Reserve(hashes int) {
 // withHash yields the occurrences that have a hash, the latest first.
 func (x *Index) withHash(hash fingerprint) iter.Seq[ID] {
 	return func(yield func(ID) bool) {
-		for id := *x.slotOf(hash) - 1; id != None && yield(id); id = x.held.earlier(id) {
+		for id := x.latest(hash); id != None; id = x.stored.earlier(id) {
+			if !yield(id) {
+				return
+			}
 		}
 	}
 }
@@ -124,30 +131,30 @@ func (x *Index) withHash(hash fingerprint) iter.Seq[ID] {
 func (x *Index) WithHash(hash event.Hash) iter.Seq[ID] { return x.withHash(fingerprintOf(hash)) }
 
 // Has reports whether any occurrence has a hash.
-func (x *Index) Has(hash event.Hash) bool { return *x.slotOf(fingerprintOf(hash)) != 0 }
+func (x *Index) Has(hash event.Hash) bool { return x.latest(fingerprintOf(hash)) != None }
 
 // Matched reports whether any log has an occurrence.
-func (x *Index) Matched(id ID) bool { return x.held.state(id).lastLog() > 0 }
+func (x *Index) Matched(id ID) bool { return x.stored.state(id).lastLog() > 0 }
 
 // LastLog returns the number of the last log that has an occurrence, from 1.
-func (x *Index) LastLog(id ID) int { return int(x.held.state(id).lastLog()) }
+func (x *Index) LastLog(id ID) int { return int(x.stored.state(id).lastLog()) }
 
 // Expected reports whether an occurrence was added as one that the log should have.
-func (x *Index) Expected(id ID) bool { return x.held.state(id)&expected != 0 }
+func (x *Index) Expected(id ID) bool { return x.stored.state(id)&expected != 0 }
 
 // Guessed reports whether an occurrence is matched only by an event that may be
 // a copy of an identical one: logs with no times overlap, and no one of them has both.
-func (x *Index) Guessed(id ID) bool { return x.held.state(id)&guessed != 0 }
+func (x *Index) Guessed(id ID) bool { return x.stored.state(id)&guessed != 0 }
 
 // Time returns the time that an occurrence was added with.
-func (x *Index) Time(id ID) event.Time { return timeOf(x.held.millis(id)) }
+func (x *Index) Time(id ID) event.Time { return timeOf(x.stored.millis(id)) }
 
 // Partner returns the other event of an occurrence's call, or None.
 func (x *Index) Partner(id ID) ID {
 	switch {
-	case x.held.state(id)&isResponse != 0:
+	case x.stored.state(id)&isResponse != 0:
 		return id - 1
-	case id+1 < x.Len() && x.held.state(id+1)&isResponse != 0:
+	case id+1 < x.Len() && x.stored.state(id+1)&isResponse != 0:
 		return id + 1
 	}
 	return None

@@ -17,7 +17,7 @@ type Mode struct {
 	// own span: the same words on another day are another event.
 	Continues bool
 
-	// Remember keeps what Doubts needs.
+	// Remember keeps what IsAmbiguous needs.
 	Remember bool
 }
 
@@ -37,9 +37,9 @@ type Log struct {
 	waiting list[waiter]
 	times   narrow.List
 
-	overlaps bool // it has an occurrence that an earlier log had
-	unsure   map[fingerprint]bool
-	guesses  []ID
+	overlaps bool                 // it has an occurrence that an earlier log had
+	unsure   map[fingerprint]bool // see IsAmbiguous
+	guesses  []ID                 // see Index.Guessed
 
 	logged, registered event.Context // room for unpacking
 }
@@ -53,7 +53,8 @@ type waiter struct {
 	sure     bool // no identical event could be its match instead
 }
 
-// A Ticket stands for the match of an offered event.
+// A Ticket stands for the match of an offered event. From 0 up it is the
+// occurrence's ID. Below Unmatched it counts down through the waiting events.
 type Ticket int32
 
 // Unmatched is the Ticket of an event that is known to have no match, and of no event.
@@ -93,19 +94,19 @@ func (l *Log) Offer(e *event.Entry) [2]Ticket {
 func (l *Log) offer(e *event.Event) Ticket {
 	x, mark, hash := l.index, l.times.Len(), fingerprintOf(e.Hash)
 	l.note(e)
-	id := *x.slotOf(hash) - 1
+	id := x.latest(hash)
 	if id == None || l.Continues && !e.Time.Valid && !e.Dated() && !e.Context.Timed() {
 		return Unmatched
 	}
 	p := x.pack(e, hash, &l.times)
 	r := x.routeOf(p)
-	if x.held.earlier(id) != None {
+	if x.stored.earlier(id) != None {
 		var found bool
 		if id, found = x.byContext[x.contextKey(p, &l.times)]; !found {
 			id = None
 		}
 	}
-	if id != None && !l.Has(id) && (!l.Continues || r.dated || e.Context.Timed()) && x.identical(p, &l.times, x.held.packed(id), &x.times) {
+	if id != None && !l.Has(id) && (!l.Continues || r.dated || e.Context.Timed()) && x.identical(p, &l.times, x.stored.packed(id), &x.times) {
 		l.times.Truncate(mark)
 		l.take(id, true)
 		return Ticket(id)
@@ -123,13 +124,13 @@ func (l *Log) note(e *event.Event) {
 }
 
 // Has reports whether the log has an occurrence. It is valid until the next log begins.
-func (l *Log) Has(id ID) bool { return l.index.held.state(id).lastLog() == l.number }
+func (l *Log) Has(id ID) bool { return l.index.stored.state(id).lastLog() == l.number }
 
 // Keep marks an occurrence as the log's own, which it added to the Index itself.
 func (l *Log) Keep(id ID) { l.take(id, true) }
 
 func (l *Log) take(id ID, sure bool) {
-	h := &l.index.held
+	h := &l.index.stored
 	s := h.state(id)
 	l.overlaps = l.overlaps || s.lastLog() > 0
 	if sure {
@@ -144,11 +145,12 @@ func (l *Log) take(id ID, sure bool) {
 // Settle matches the events that wait, as many of them as can be.
 func (l *Log) Settle() {
 	var contested []*waiter
-	h := &l.index.held
+	h := &l.index.stored
 	for i := range l.waiting.length {
 		w := l.waiting.at(i)
-		id := *l.index.slotOf(w.hash) - 1
-		if obvious := h.earlier(id) == None && (h.millis(id) == w.time.millis() || w.time.millis() == never); obvious && !l.Has(id) && l.allows(w, id) {
+		id := l.index.latest(w.hash)
+		obvious := h.earlier(id) == None && (h.millis(id) == w.time.millis() || w.time.millis() == noTime)
+		if obvious && !l.Has(id) && l.allows(w, id) {
 			l.assign(w, id, true)
 		} else {
 			contested = append(contested, w)
@@ -159,29 +161,33 @@ func (l *Log) Settle() {
 	})
 	// An event that is the only one of its hash says where its call's other event belongs, so it goes first.
 	for turn := range 3 {
-		for waiters := range runs(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
+		for waiters := range chunksBy(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
 			if l.turnOf(waiters[0]) == turn {
 				l.settleGroup(waiters)
 			}
 		}
 	}
 	l.excuseFurtherParts(contested)
-	for _, id := range l.guesses {
-		if l.overlaps {
+	if l.overlaps {
+		for _, id := range l.guesses {
 			h.setState(id, h.state(id)|guessed)
 		}
 	}
 }
 
+// turnOf returns 0 if the hash has one occurrence, else 1 for a request and 2 for a response.
 func (l *Log) turnOf(w *waiter) int {
-	if l.index.held.earlier(*l.index.slotOf(w.hash)-1) == None {
+	switch {
+	case l.index.stored.earlier(l.index.latest(w.hash)) == None:
 		return 0
+	case !w.response:
+		return 1
 	}
-	return 1 + int(flag(w.response))
+	return 2
 }
 
-// runs yields each stretch of items that belong together.
-func runs[T any](items []T, together func(a, b T) bool) iter.Seq[[]T] {
+// chunksBy yields each stretch of items that belong together.
+func chunksBy[T any](items []T, together func(a, b T) bool) iter.Seq[[]T] {
 	return func(yield func([]T) bool) {
 		for rest := items; len(rest) > 0; {
 			n := 1
@@ -201,7 +207,7 @@ const ShipperSkew = 2 * time.Second
 
 // allows reports whether a waiter may be matched with an occurrence of its hash.
 func (l *Log) allows(w *waiter, id ID) bool {
-	x, h := l.index, l.index.held.packed(id)
+	x, h := l.index, l.index.stored.packed(id)
 	ours, theirs := x.routeOf(w.packed), x.routeOf(h)
 	l.logged, l.registered = x.unpack(l.logged, w.packed, &l.times), x.unpack(l.registered, h, &x.times)
 	if !ours.form.part.fits(theirs.form.part) || !Compatible(l.logged, l.registered, l.usual) {
@@ -222,10 +228,11 @@ func (l *Log) assign(w *waiter, id ID, sure bool) {
 	l.Uncompared = l.Uncompared || lacksPart(l.index.routeOf(w.packed).form.layers, l.index.routeAt(id).form.layers)
 }
 
-// excuseFurtherParts passes over the calls that only one side's reading finds in an event that both sides have.
+// excuseFurtherParts deals with events that hold several calls. One side's options may find
+// more calls in an event than the other's. If both sides have the event, those count as matched.
 func (l *Log) excuseFurtherParts(contested []*waiter) {
 	x := l.index
-	for waiters := range runs(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
+	for waiters := range chunksBy(contested, func(a, b *waiter) bool { return a.hash == b.hash }) {
 		if slices.ContainsFunc(waiters, func(w *waiter) bool { return w.match == None && x.routeOf(w.packed).form.part == firstPart }) {
 			continue
 		}
@@ -240,7 +247,7 @@ func (l *Log) excuseFurtherParts(contested []*waiter) {
 		if l.Has(id) {
 			continue
 		}
-		hash := x.held.hash(id)
+		hash := x.stored.hash(id)
 		if _, known := whole[hash]; !known {
 			whole[hash] = l.hasEveryFirstPart(hash)
 		}
@@ -262,9 +269,10 @@ func (l *Log) anyWithHash(hash fingerprint) ID {
 func (l *Log) hasEveryFirstPart(hash fingerprint) (has bool) {
 	for id := range l.index.withHash(hash) {
 		if l.index.routeAt(id).form.part == firstPart {
-			if has = l.Has(id); !has {
-				break
+			if !l.Has(id) {
+				return false
 			}
+			has = true
 		}
 	}
 	return has
@@ -278,11 +286,11 @@ func (l *Log) Resolve(t Ticket) ID {
 	return ID(t)
 }
 
-// TakeCut is for the context of an event that is left over, and for occurrences that are the same
-// event but for a cut. It takes the first of them that is free and compatible.
+// TakeCut matches a left-over event, which has this context, with the first of the candidates
+// that is free and compatible. They are occurrences that differ from it only by truncation.
 func (l *Log) TakeCut(context event.Context, candidates []ID) ID {
 	for _, id := range candidates {
-		l.registered = l.index.unpack(l.registered, l.index.held.packed(id), &l.index.times)
+		l.registered = l.index.unpack(l.registered, l.index.stored.packed(id), &l.index.times)
 		near := !l.Continues || l.reach.Widened(ShipperSkew).Holds(l.index.Time(id))
 		if near && !l.Has(id) && Compatible(context, l.registered, l.usual) {
 			l.take(id, true)
@@ -295,6 +303,6 @@ func (l *Log) TakeCut(context event.Context, candidates []ID) ID {
 // Close frees what only Resolve needs.
 func (l *Log) Close() { l.waiting, l.times = list[waiter]{}, narrow.List{} }
 
-// Doubts reports whether the log has an event with an occurrence's hash, and
+// IsAmbiguous reports whether the log has an event with an occurrence's hash, and
 // nothing says which of the identical ones that is. It needs Remember.
-func (l *Log) Doubts(id ID) bool { return l.unsure[l.index.held.hash(id)] }
+func (l *Log) IsAmbiguous(id ID) bool { return l.unsure[l.index.stored.hash(id)] }

@@ -21,8 +21,8 @@ type packed struct {
 // A moment is an event.Time in half the space, aligned so that a packed has no padding.
 type moment [2]uint32
 
-// never stands for no time. It sorts first, and is far from any time.
-const never = math.MinInt64 / 2
+// noTime stands for no time. It sorts first, and is far from any time.
+const noTime = math.MinInt64 / 2
 
 func momentAt(millis int64) moment { return moment{uint32(millis), uint32(millis >> 32)} }
 
@@ -30,13 +30,13 @@ func (m moment) millis() int64 { return int64(m[0]) | int64(m[1])<<32 }
 
 func millisOf(t event.Time) int64 {
 	if !t.Valid {
-		return never
+		return noTime
 	}
 	return t.Millis
 }
 
 func timeOf(millis int64) event.Time {
-	if millis == never {
+	if millis == noTime {
 		return event.Time{}
 	}
 	return event.At(millis)
@@ -53,8 +53,8 @@ type route struct {
 	// plain says that the context's only time is the event's time, and so needs no room.
 	plain bool
 
-	// names is the first route with the same layers and part, which an identical context has too.
-	// Those routes form a chain, in which zero is the end.
+	// Routes with the same encoded text form a chain. Its first route is names, which
+	// two identical contexts therefore share. A next of zero ends the chain.
 	names, next routeID
 }
 
@@ -100,7 +100,7 @@ type routes struct {
 	byNames map[string]routeID
 	forms   map[string]*form
 
-	layers event.Context // room for of
+	layers event.Context // a buffer for of and formOf
 	key    []byte
 }
 
@@ -108,41 +108,50 @@ func newRoutes() routes { return routes{byNames: map[string]routeID{}, forms: ma
 
 func (r *routes) at(id routeID) *route { return r.all.at(int(id)) }
 
+// of returns an event's route, and adds it if it is new.
 func (r *routes) of(e *event.Event) routeID {
 	found := route{origin: e.TimeOrigin, dated: e.Dated(), plain: true}
 	r.layers = append(r.layers[:0], e.Context...)
 	for i := range r.layers {
 		l := &r.layers[i]
-		found.times += flag(l.Time.Valid) + flag(l.Clock.Valid)
+		found.times += oneIf(l.Time.Valid) + oneIf(l.Clock.Valid)
 		found.plain = found.plain && !l.Clock.Valid && (!l.Time.Valid || l.Time == e.Time)
 		l.Time.Millis, l.Clock.Millis = 0, 0
 	}
 	r.key = event.AppendContext(append(r.key[:0], byte(partOf(e))), r.layers)
 	fresh := routeID(r.all.length)
-	id, known := r.byNames[string(r.key)]
+	first, known := r.byNames[string(r.key)]
 	if !known {
 		found.encoded, found.names = string(r.key), fresh
 		found.form = r.formOf(&found)
 		r.byNames[found.encoded] = fresh
+		r.all.add(found)
+		return fresh
 	}
-	for ; known; id = r.at(id).next {
+	for id := first; ; id = r.at(id).next {
 		other := r.at(id)
 		if other.origin == found.origin && other.dated == found.dated && other.plain == found.plain {
 			return id
 		}
-		if known = other.next != 0; !known {
-			found.encoded, found.form, found.names, other.next = other.encoded, other.form, other.names, fresh
+		if other.next == 0 {
+			found.encoded, found.form, found.names = other.encoded, other.form, other.names
+			other.next = fresh
+			r.all.add(found)
+			return fresh
 		}
 	}
-	r.all.add(found)
-	return fresh
 }
 
 func (r *routes) formOf(found *route) *form {
 	r.layers = found.layers(r.layers)
 	for i := range r.layers {
 		l := &r.layers[i]
-		l.Host, l.Source = "?"[:min(1, len(l.Host))], "?"[:min(1, len(l.Source))]
+		if l.Host != "" {
+			l.Host = "?"
+		}
+		if l.Source != "" {
+			l.Source = "?"
+		}
 	}
 	r.key = event.AppendContext(append(r.key[:0], found.encoded[0]), r.layers)
 	if r.forms[string(r.key)] == nil {
@@ -151,7 +160,7 @@ func (r *routes) formOf(found *route) *form {
 	return r.forms[string(r.key)]
 }
 
-func flag(set bool) byte {
+func oneIf(set bool) byte {
 	if set {
 		return 1
 	}
@@ -159,7 +168,7 @@ func flag(set bool) byte {
 }
 
 func (x *Index) routeOf(p packed) *route { return x.routes.at(p.route) }
-func (x *Index) routeAt(id ID) *route    { return x.routes.at(x.held.route(id)) }
+func (x *Index) routeAt(id ID) *route    { return x.routes.at(x.stored.route(id)) }
 
 // pack packs an event's occurrence, and adds its context's times to a list.
 func (x *Index) pack(e *event.Event, hash fingerprint, times *narrow.List) packed {

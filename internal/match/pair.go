@@ -123,7 +123,7 @@ func (c *Candidate) Append(dst []byte) []byte {
 	for _, hash := range c.traits {
 		dst = binary.LittleEndian.AppendUint64(dst, hash)
 	}
-	return append(binary.LittleEndian.AppendUint64(dst, uint64(c.time)), byte(c.class), flag(c.unreadable), flag(c.Outside), flag(c.Repeats))
+	return append(binary.LittleEndian.AppendUint64(dst, uint64(c.time)), byte(c.class), oneIf(c.unreadable), oneIf(c.Outside), oneIf(c.Repeats))
 }
 
 // Parse reads what Append wrote.
@@ -183,7 +183,7 @@ type keyed struct {
 	at   int32
 }
 
-// keyed writes over room the open candidates that a rule applies to, by key and then time.
+// keyed returns the open candidates that a rule applies to, sorted by key and then time. It reuses room.
 func (r rule) keyed(room []keyed, candidates Candidates, open func(int, *Candidate) bool) ([]keyed, error) {
 	all := room[:0]
 	err := candidates.Each(func(i int, c *Candidate) {

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"cmp"
 	"container/heap"
 	"errors"
 	"iter"
@@ -23,10 +24,7 @@ type Sorter struct {
 // Add takes in a record, and keeps it.
 func (s *Sorter) Add(record []byte) error {
 	s.held, s.size = append(s.held, record), s.size+cap(record)
-	if s.limit == 0 {
-		s.limit = sortedInMemory
-	}
-	if s.size < s.limit {
+	if s.size < cmp.Or(s.limit, sortedInMemory) {
 		return nil
 	}
 	slices.SortFunc(s.held, bytes.Compare)
