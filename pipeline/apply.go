@@ -66,7 +66,8 @@ func finishOrder(ctx context.Context, opts *Options, find func(*vault.Folder) (r
 	if !IsTampering(err) {
 		err = cmp.Or(maintain(ctx, v, opts.Upload), err)
 	}
-	if result.Pruned = v.Pruned; err == nil {
+	result.Pruned = v.Pruned
+	if err == nil {
 		err = replicate(ctx, v.Name(), opts.Upload, &result.Replica)
 	}
 	if result.Replica.Reason != "" {

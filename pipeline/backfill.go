@@ -100,7 +100,7 @@ type Result struct {
 
 	// Reasons say why the backfill is done only in part. A full one has none.
 	Reasons []string `json:"reasons"`
-	Doubts  []string `json:"-"` // those of them that are in none of Sources, Upload and Replica
+	Doubts  []string `json:"-"` // the Reasons that Sources, Upload and Replica do not repeat
 }
 
 // A Changed is a second version of a registered call.
@@ -112,7 +112,8 @@ type Changed struct {
 
 func (r *Result) noteVersion(source string, e *trail.Entry) {
 	const listed = 20
-	if r.SecondVersions++; len(r.Changed) < listed {
+	r.SecondVersions++
+	if len(r.Changed) < listed {
 		r.Changed = append(r.Changed, Changed{source, e.Line(), e.Of.Run})
 	}
 }
@@ -140,7 +141,8 @@ func Backfill(ctx context.Context, opts Options) (Result, error) {
 		opts.Stored(result)
 	}
 	sent, err := send(ctx, v, opts.Upload, func() error { return maintain(ctx, v, opts.Upload) })
-	result.Upload, result.Replica, result.Reasons = sent.Upload, sent.Replica, append(result.Reasons, sent.Reasons...)
+	result.Upload, result.Replica = sent.Upload, sent.Replica
+	result.Reasons = append(result.Reasons, sent.Reasons...)
 	return result, err
 }
 
@@ -171,7 +173,8 @@ func (o Options) open() (*vault.Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = v.CheckTrail(o.Trail); o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
+	err = v.CheckTrail(o.Trail)
+	if o.Registry != "" && !sameRegistry(o.Registry, v.Registry()) {
 		err = fmt.Errorf("%s writes only to the registry that it was made with, %s; drop --registry, or make a new vault", o.Vault, v.Registry())
 	}
 	if err != nil {

@@ -7,10 +7,10 @@ func (f *Follower) Tick(ctx context.Context) error {
 	if err := f.writer.tick(ctx); err != nil {
 		return err
 	}
-	return duty(f.sender.send).once(ctx)
+	return delivery(f.sender.send).once(ctx)
 }
 
 // KeepHouse does what a follow does each hour.
 func (f *Follower) KeepHouse(ctx context.Context) error {
-	return f.keepHouse(ctx, f.sender.uploader.Folder)
+	return f.maintain(ctx, f.sender.uploader.Folder)
 }

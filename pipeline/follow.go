@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,8 +48,8 @@ func (o FollowOptions) Validate() (err error) {
 }
 
 // A Follower protects logs as they grow. One goroutine stores runs. Others, each with
-// a view of the vault of its own, register them, replicate them and keep house, so
-// that no outage holds up another's work.
+// a view of the vault of its own, register them, replicate them and fold the journal,
+// so that an outage holds up only the work that it affects.
 type Follower struct {
 	opts    FollowOptions
 	writer  *followWriter
@@ -56,8 +57,8 @@ type Follower struct {
 	monitor monitor
 	closers []func()
 
-	mu   sync.Mutex
-	news chan struct{} // closed when a run is stored
+	mu        sync.Mutex
+	runStored chan struct{} // closed and replaced after each run
 }
 
 // NewFollower opens a vault and makes the checks of a backfill. Close it after Run.
@@ -66,7 +67,7 @@ func NewFollower(ctx context.Context, opts FollowOptions) (_ *Follower, err erro
 		return nil, err
 	}
 	opts.Every = cmp.Or(opts.Every, DefaultEvery)
-	f := &Follower{opts: opts, news: make(chan struct{}), monitor: monitor{say: opts.Say, patience: max(5*opts.Every, 3*time.Second)}}
+	f := &Follower{opts: opts, runStored: make(chan struct{}), monitor: monitor{say: opts.Say, stallAfter: max(5*opts.Every, 3*time.Second)}}
 	defer func() {
 		if err != nil {
 			f.Close()
@@ -113,7 +114,7 @@ func (f *Follower) Close() {
 
 // ownFiles returns what a follow writes, or must not read, beside the logs.
 func (f *Follower) ownFiles(v *vault.Folder) []fs.FileInfo {
-	own := f.opts.Leave
+	own := slices.Clone(f.opts.Leave)
 	for _, path := range []string{f.opts.Vault, filepath.Clean(f.opts.Vault) + ".key", v.Registry(), f.opts.Replica, replica.Of(v.Vault).Address} {
 		if info, err := os.Stat(path); err == nil {
 			own = append(own, info)
@@ -125,13 +126,13 @@ func (f *Follower) ownFiles(v *vault.Folder) []fs.FileInfo {
 // Health says how far protection has come. It is safe to call while Run runs.
 func (f *Follower) Health() Health { return f.monitor.health() }
 
-// lastWords bounds what is done after a follow is told to stop.
-const lastWords = 10 * time.Second
+// shutdownStepTime limits each step that is taken after a follow is told to stop.
+const shutdownStepTime = 10 * time.Second
 
 // Run follows until ctx ends. It then stores and sends what is left, and folds the journal.
 // It ends sooner only if the vault is damaged, rolled back or forked, or cannot be begun.
 func (f *Follower) Run(ctx context.Context) (Health, error) {
-	keeper, err := f.open()
+	maintained, err := f.open()
 	if err != nil {
 		return Health{}, err
 	}
@@ -140,46 +141,47 @@ func (f *Follower) Run(ctx context.Context) (Health, error) {
 		return Health{}, err
 	}
 	replicate := func(ctx context.Context, _ <-chan struct{}) (bool, error) { return f.replicate(ctx, copier) }
-	keepHouse := func(ctx context.Context) error { return f.keepHouse(ctx, keeper) }
+	maintain := func(ctx context.Context) error { return f.maintain(ctx, maintained) }
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.repeat(running, f.opts.Every, f.writer.tick) })
-	group.Go(func() error { return f.repeat(running, time.Hour, keepHouse) })
+	group.Go(func() error { return f.repeat(running, time.Hour, maintain) })
 	group.Go(func() error { return f.afterEachRun(running, f.sender.send) })
 	group.Go(func() error { return f.afterEachRun(running, replicate) })
 	if err := group.Wait(); err != nil {
 		return f.Health(), err
 	}
-	for _, step := range []func(context.Context) error{f.writer.tick, duty(f.sender.send).once, duty(replicate).once, keepHouse} {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	for _, step := range []func(context.Context) error{f.writer.tick, delivery(f.sender.send).once, delivery(replicate).once, maintain} {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownStepTime)
 		err = cmp.Or(err, step(ctx))
 		cancel()
 	}
 	return f.Health(), err
 }
 
-// A duty passes on what is stored, and reports whether nothing is left. It may stop early when there is news.
-type duty func(ctx context.Context, news <-chan struct{}) (done bool, err error)
+// A delivery sends stored runs to the registry or the replica, and reports whether
+// nothing is left. It may stop early once runStored is closed.
+type delivery func(ctx context.Context, runStored <-chan struct{}) (done bool, err error)
 
-func (d duty) once(ctx context.Context) error {
+func (d delivery) once(ctx context.Context) error {
 	_, err := d(ctx, nil)
 	return err
 }
 
-// announce tells the duties that a run was stored.
-func (f *Follower) announce() {
+// announceRun tells the deliveries that a run was stored.
+func (f *Follower) announceRun() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	close(f.news)
-	f.news = make(chan struct{})
+	close(f.runStored)
+	f.runStored = make(chan struct{})
 }
 
-// afterEachRun does a duty now and after each run, and at each interval while something is left.
-func (f *Follower) afterEachRun(ctx context.Context, do duty) error {
+// afterEachRun makes a delivery now and after each run, and at each interval while something is left.
+func (f *Follower) afterEachRun(ctx context.Context, do delivery) error {
 	for {
 		f.mu.Lock()
-		news := f.news
+		runStored := f.runStored
 		f.mu.Unlock()
-		done, err := do(ctx, news)
+		done, err := do(ctx, runStored)
 		if err != nil {
 			return err
 		}
@@ -190,7 +192,7 @@ func (f *Follower) afterEachRun(ctx context.Context, do duty) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-news:
+		case <-runStored:
 		case <-retry:
 		}
 	}
@@ -198,7 +200,8 @@ func (f *Follower) afterEachRun(ctx context.Context, do duty) error {
 
 // repeat does something now, and then at an interval.
 func (f *Follower) repeat(ctx context.Context, interval time.Duration, do func(context.Context) error) error {
-	for ticks := time.Tick(interval); ; {
+	ticks := time.Tick(interval)
+	for {
 		if err := do(ctx); err != nil {
 			return err
 		}
@@ -210,7 +213,8 @@ func (f *Follower) repeat(ctx context.Context, interval time.Duration, do func(c
 	}
 }
 
-func (f *Follower) keepHouse(ctx context.Context, v *vault.Folder) error {
+// maintain folds the journal and carries out the orders. A failure is only reported.
+func (f *Follower) maintain(ctx context.Context, v *vault.Folder) error {
 	err := v.Forget()
 	if err == nil {
 		err = v.Fold(ctx)
@@ -219,7 +223,7 @@ func (f *Follower) keepHouse(ctx context.Context, v *vault.Folder) error {
 		err = carryOut(ctx, v, f.opts.Upload)
 	}
 	if ctx.Err() == nil {
-		f.monitor.report(keeping, err)
+		f.monitor.report(maintaining, err)
 	}
 	return nil
 }

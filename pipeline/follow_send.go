@@ -18,7 +18,7 @@ type sender struct {
 	uploader register.Uploader
 
 	mu    sync.Mutex
-	times []trail.Registration // that no manifest has yet
+	times []trail.Registration // when checkpoints were registered, for the next manifest
 }
 
 func (f *Follower) newSender() (*sender, error) {
@@ -36,7 +36,7 @@ func (f *Follower) newSender() (*sender, error) {
 		return nil, err
 	}
 	if first, _ := v.Run(owed.Registered + 1); first != nil {
-		f.monitor.owe(v.Last(), first.Manifest.CreatedAt)
+		f.monitor.noteOwed(v.Last(), first.Manifest.CreatedAt)
 	}
 	f.monitor.noteUpload(owed)
 	return s, s.uploader.Registry.Writable()
@@ -64,9 +64,13 @@ func (s *sender) takeTimes() (times []trail.Registration) {
 // send reports whether nothing is left to send.
 func (s *sender) send(ctx context.Context, yield <-chan struct{}) (done bool, err error) {
 	u := s.uploader
+	u.Yield = yield
+	if holdsManyRuns(u.Folder) {
+		err = u.Folder.Forget()
+	}
 	var result register.Result
-	if u.Yield, err = yield, catchUp(u.Folder); err == nil {
-		result, err = u.Run(ctx)
+	if err == nil {
+		result, err = u.Run(ctx) // which reads the new runs itself
 	}
 	if IsTampering(err) {
 		return false, err
@@ -83,28 +87,28 @@ func (s *sender) send(ctx context.Context, yield <-chan struct{}) (done bool, er
 	return err == nil && result.PendingCheckpoints == 0 && result.PendingCalls == 0, nil
 }
 
-// catchUp takes in the new runs, and now and then lets go of the old ones.
-func catchUp(v *vault.Folder) error {
-	if len(v.Parts()) > 4*runsPerSnapshot {
-		return v.Forget()
-	}
-	return v.Refresh()
-}
+// holdsManyRuns reports whether it is time to free the runs that an open vault has read.
+func holdsManyRuns(v *vault.Folder) bool { return len(v.Parts()) > 4*runsPerSnapshot }
 
 // replicate reports whether the replica is owed nothing.
 func (f *Follower) replicate(ctx context.Context, v *vault.Folder) (done bool, err error) {
+	if holdsManyRuns(v) {
+		err = v.Forget()
+	} else {
+		err = v.Refresh()
+	}
 	var result replica.Result
 	pending := 0
-	if err = catchUp(v); err == nil {
+	if err == nil {
 		pending, err = replica.Pending(v)
 	}
 	if pending > 0 {
-		f.monitor.behind(replicating)
-		f.monitor.with(func(h *Health) { h.PendingReplica = pending })
+		f.monitor.noteBehind(replicating)
+		f.monitor.update(func(h *Health) { h.PendingReplica = pending })
 	}
 	if err == nil {
 		if result, err = replica.Copy(ctx, v); err == nil {
-			f.monitor.with(func(h *Health) { h.PendingReplica = result.Pending })
+			f.monitor.update(func(h *Health) { h.PendingReplica = result.Pending })
 		}
 	}
 	if IsTampering(err) {

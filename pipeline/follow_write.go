@@ -26,10 +26,13 @@ type followWriter struct {
 	earlier  []trail.Source  // what tells whether a log with no times was read before
 	recorded []ingest.Series // the recorders' lines that were seen
 	hasCalls bool
-	unknown  map[string]int64 // by a log's name, its events that were not understood before any call; -1 once that is settled
 
-	lastRun, lastSnapshot, lastThorough time.Time
-	snapshot                            int // the last run with all positions
+	// unknown counts, for each log, the other events before its first call. A log's
+	// count is -1 once it has had a call, or the warning that it has none.
+	unknown map[string]int64
+
+	lastRun, lastSnapshot, lastThoroughPull time.Time
+	snapshot                                int // the last run with all positions
 }
 
 func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.Summary) (*followWriter, error) {
@@ -40,11 +43,11 @@ func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.S
 	defer n.close()
 	f.monitor.noteSetAside(n.SetAside)
 	f.sender.noteTimes(n.manifest.Registered)
-	w := &followWriter{Follower: f, vault: v, last: total.Last, unknown: map[string]int64{}}
+	w := &followWriter{Follower: f, vault: v, last: total.Last, hasCalls: total.Entries[event.Call] > 0, unknown: map[string]int64{}}
 	if w.earlier, err = earlierSources(v.Vault); err != nil {
 		return nil, err
 	}
-	snapshot, err := v.Latest(func(t *trail.Totals) bool { return t.Positions })
+	snapshot, err := latestSnapshot(v.Vault)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +61,7 @@ func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.S
 			positions = append(positions, run.Manifest.Sources...)
 		}
 	}
-	w.logs, w.hasCalls = tail.New(f.opts.Paths, f.ownFiles(v), since, f.opts.Every), total.Entries[event.Call] > 0
+	w.logs = tail.New(f.opts.Paths, f.ownFiles(v), since, f.opts.Every)
 	w.logs.GoOnFrom(positions)
 	w.recorded = latestSeries(w.earlier)
 	w.earlier = slices.DeleteFunc(w.earlier, func(s trail.Source) bool { return s.Followed != nil })
@@ -66,18 +69,20 @@ func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.S
 	return w, nil
 }
 
-// errAgain means that one log failed, and the others should be read without it.
-var errAgain = errors.New("a log failed")
+// errReadAgain means that a step must start again: one log failed and the others
+// should be read without it, or another command has added a run.
+var errReadAgain = errors.New("the logs must be read again")
 
 // tick stores what is new. A failure is reported, and the next tick reads the same again.
 func (w *followWriter) tick(ctx context.Context) error {
-	w.monitor.behind(storing)
-	err := errAgain
-	for errors.Is(err, errAgain) && ctx.Err() == nil {
+	w.monitor.noteBehind(storing)
+	err := errReadAgain
+	for errors.Is(err, errReadAgain) && ctx.Err() == nil {
 		err = w.step(ctx)
 		w.monitor.noteLogs(w.logs)
 	}
-	switch _, refused := errors.AsType[refusal](err); {
+	_, refused := errors.AsType[refusal](err)
+	switch {
 	case IsTampering(err) || refused:
 		return err
 	case ctx.Err() == nil:
@@ -111,7 +116,8 @@ func (w *followWriter) step(ctx context.Context) error {
 	isNew := result.Added+result.Others+result.SecondVersions > 0
 	if isNew || due {
 		m.Followed, m.Registered = true, w.sender.takeTimes()
-		if m.Positions = time.Since(w.lastSnapshot) >= time.Hour || w.last+1-w.snapshot >= runsPerSnapshot; m.Positions {
+		m.Positions = time.Since(w.lastSnapshot) >= time.Hour || w.last+1-w.snapshot >= runsPerSnapshot
+		if m.Positions {
 			m.Recorded = w.recorded
 		}
 		m.Sources = append(m.Sources, w.logs.Positions(m.Positions, reads)...)
@@ -122,7 +128,7 @@ func (w *followWriter) step(ctx context.Context) error {
 	for _, read := range reads {
 		read.Commit()
 	}
-	w.recorded = latestSeries(append([]trail.Source{{Recorded: w.recorded}}, m.Sources...))
+	w.noteRecorded(m.Sources)
 	w.monitor.noteDoubts(w.doubts(&result))
 	if result.Checkpoint > 0 {
 		return w.stored(&result, m.Positions)
@@ -130,11 +136,17 @@ func (w *followWriter) step(ctx context.Context) error {
 	return nil
 }
 
+// noteRecorded adds the recorders' lines that some inputs had to those seen before.
+func (w *followWriter) noteRecorded(sources []trail.Source) {
+	w.recorded = latestSeries(append([]trail.Source{{Recorded: w.recorded}}, sources...))
+}
+
 func (w *followWriter) stored(result *Result, snapshot bool) error {
 	w.logs.Saved()
 	w.monitor.noteRun(w.vault.Head().Summary(), true)
 	w.last, w.lastRun, w.hasCalls = result.Checkpoint, time.Now(), w.hasCalls || result.Added > 0
-	if w.announce(); w.opts.Ran != nil {
+	w.announceRun()
+	if w.opts.Ran != nil {
 		w.opts.Ran(*result)
 	}
 	if !snapshot {
@@ -146,7 +158,7 @@ func (w *followWriter) stored(result *Result, snapshot bool) error {
 
 // noteOtherRuns takes note of the runs that other commands have added. It is called under the writing lock.
 func (w *followWriter) noteOtherRuns() error {
-	again := false
+	added := w.last < w.vault.Last()
 	for ; w.last < w.vault.Last(); w.last++ {
 		run, err := w.vault.Run(w.last + 1)
 		if run == nil {
@@ -155,16 +167,16 @@ func (w *followWriter) noteOtherRuns() error {
 		// A run of its own is found here too, if the disk failed just as it was put in place.
 		w.logs.GoOnFrom(run.Manifest.Sources)
 		w.monitor.noteRun(run.Summary(), run.Manifest.Followed)
-		if again = true; !run.Manifest.Followed {
+		if !run.Manifest.Followed {
 			w.earlier = append(w.earlier, run.Manifest.Sources...)
-			w.recorded = latestSeries(append([]trail.Source{{Recorded: w.recorded}}, run.Manifest.Sources...))
+			w.noteRecorded(run.Manifest.Sources)
 		}
 	}
-	if err := w.vault.CheckChain(); err != nil || !again {
+	if err := w.vault.CheckChain(); err != nil || !added {
 		return err
 	}
-	w.announce()
-	return errAgain
+	w.announceRun()
+	return errReadAgain
 }
 
 func (w *followWriter) read(ctx context.Context, r *reader, reads []*tail.Read) error {
@@ -172,7 +184,7 @@ func (w *followWriter) read(ctx context.Context, r *reader, reads []*tail.Read) 
 	earlier := slices.Concat(w.earlier, w.logs.Positions(true, nil))
 	r.earlier = []trail.Source{{Recorded: w.recorded}}
 	for i, read := range reads {
-		r.recalled = i < len(reads)-1 || w.opts.Splunk != nil
+		r.moreInputs = i < len(reads)-1 || w.opts.Splunk != nil
 		input, err := read.Open(ctx)
 		if err == nil {
 			file := &logFile{coversNothing: true}
@@ -185,10 +197,11 @@ func (w *followWriter) read(ctx context.Context, r *reader, reads []*tail.Read) 
 			return err
 		} else if err != nil {
 			read.Fail(err)
-			return errAgain
+			return errReadAgain
 		}
 	}
-	if r.recalled = false; w.opts.Splunk != nil {
+	r.moreInputs = false
+	if w.opts.Splunk != nil {
 		return w.pull(ctx, r)
 	}
 	return nil
@@ -211,7 +224,7 @@ func (w *followWriter) readLog(ctx context.Context, r *reader, read *tail.Read, 
 // pull asks Splunk. If that fails before anything has come, the files' lines are stored all the same.
 func (w *followWriter) pull(ctx context.Context, r *reader) error {
 	pace, began, before := splunk.Brisk, time.Now(), r.batcher.counts
-	if time.Since(w.lastThorough) >= time.Hour {
+	if time.Since(w.lastThoroughPull) >= time.Hour {
 		pace = splunk.Thorough
 	}
 	err := r.pull(ctx, w.opts.Splunk, pace, nil)
@@ -219,21 +232,26 @@ func (w *followWriter) pull(ctx context.Context, r *reader) error {
 		return err
 	}
 	if err == nil && !r.result.Pull.Whole {
-		err = fmt.Errorf("the pull was not whole, and is made again: %s", r.result.Sources[len(r.result.Sources)-1].Incomplete)
-		r.result.Sources[len(r.result.Sources)-1].Incomplete = nil
+		pulled := &r.result.Sources[len(r.result.Sources)-1]
+		err = fmt.Errorf("the pull was not whole, and is made again: %s", pulled.Incomplete)
+		pulled.Incomplete = nil
 	}
-	if w.monitor.report(pulling, err); err == nil && pace == splunk.Thorough {
-		w.lastThorough = began
+	w.monitor.report(pulling, err)
+	if err == nil && pace == splunk.Thorough {
+		w.lastThoroughPull = began
 	}
 	return nil
 }
 
-// A server writes some lines as it starts, before any call. After a few there is a warning.
-const fewLines, banner = 10, 100
+// A server writes some lines as it starts, before any call. Past these counts, its calls are probably not recognised.
+const (
+	warnAfterLines   = 10
+	refuseAfterLines = 100
+)
 
-// checkBeginning is the rule of a backfill, that a trail does not begin with a log that is not understood.
+// checkBeginning refuses, as a backfill does, to begin a trail with a log whose calls are not recognised.
 func (w *followWriter) checkBeginning(result *Result) error {
-	if w.hasCalls || !w.lastRun.IsZero() || result.Others <= banner {
+	if w.hasCalls || !w.lastRun.IsZero() || result.Others <= refuseAfterLines {
 		return nil
 	}
 	return ingest.CheckRecognised(slices.DeleteFunc(slices.Clone(result.Sources), func(s ingest.Source) bool { return s.Idle }))
@@ -253,7 +271,7 @@ func (w *followWriter) doubts(result *Result) []string {
 		case source.Calls > 0 && source.Unrecognised == "":
 			w.unknown[source.Name] = -1
 		case n < 0 || source.Idle:
-		case n+source.Others > fewLines:
+		case n+source.Others > warnAfterLines:
 			w.unknown[source.Name] = -1
 			w.monitor.tell("warning: " + source.Unrecognised)
 		default:

@@ -50,24 +50,21 @@ type gaps struct {
 // A trail may begin in the middle of a session. So first lines count as missing only
 // if the trail has the first line of an older session of the same server.
 func gapsIn(sources []trail.Source) map[string]gaps {
-	sessions := map[string]ingest.Series{}
-	watchedFrom := map[string]int64{} // by server
+	watchedFrom := map[string]int64{} // by server, when the oldest session with its first line began
 	for _, source := range sources {
 		for _, s := range source.Recorded {
 			from, watched := watchedFrom[s.Server]
 			if len(s.Seen) > 0 && s.Seen[0].First == 1 && (!watched || s.Began().Millis < from) {
 				watchedFrom[s.Server] = s.Began().Millis
 			}
-			s.Seen = append(sessions[s.Session].Seen, s.Seen...)
-			sessions[s.Session] = s
 		}
 	}
 	all := map[string]gaps{}
-	for session, s := range sessions {
+	for session, s := range sessionsIn(sources) {
 		var missing ingest.Ranges
 		from, watched := watchedFrom[s.Server]
 		next := int64(1)
-		for i, r := range s.Seen.Merged() {
+		for i, r := range s.Seen {
 			if r.First > next && (i > 0 || watched && from < s.Began().Millis) {
 				missing = append(missing, ingest.Range{First: next, Last: r.First - 1})
 			}
@@ -84,7 +81,8 @@ func (g gaps) describe(session string) string {
 	var lines int64
 	var numbers []string
 	for _, r := range g.missing {
-		if lines += r.Last - r.First + 1; r.First == r.Last {
+		lines += r.Last - r.First + 1
+		if r.First == r.Last {
 			numbers = append(numbers, fmt.Sprint(r.First))
 		} else {
 			numbers = append(numbers, fmt.Sprintf("%d to %d", r.First, r.Last))
@@ -98,18 +96,27 @@ func (g gaps) describe(session string) string {
 		g.server, english.Plural(int(lines), "line", ""), session, strings.Join(numbers, ", "))
 }
 
-// latestSeries merges the lines that sources had of each session, and keeps the sessions that began
-// last. A session that is dropped is older than all that stay, so its next lines show no gap.
-func latestSeries(sources []trail.Source) []ingest.Series {
-	const kept = 2000
+// sessionsIn merges the lines that the sources had of each recorder session.
+func sessionsIn(sources []trail.Source) map[string]ingest.Series {
 	sessions := map[string]ingest.Series{}
 	for _, source := range sources {
 		for _, s := range source.Recorded {
-			s.Seen = slices.Concat(sessions[s.Session].Seen, s.Seen).Merged()
+			s.Seen = append(sessions[s.Session].Seen, s.Seen...)
 			sessions[s.Session] = s
 		}
 	}
-	all := slices.SortedFunc(maps.Values(sessions), func(a, b ingest.Series) int {
+	for name, s := range sessions {
+		s.Seen = s.Seen.Merged()
+		sessions[name] = s
+	}
+	return sessions
+}
+
+// latestSeries returns the recorder sessions that began last. One that is left
+// out is older than all that stay, so its next lines are not taken for a gap.
+func latestSeries(sources []trail.Source) []ingest.Series {
+	const kept = 2000
+	all := slices.SortedFunc(maps.Values(sessionsIn(sources)), func(a, b ingest.Series) int {
 		return cmp.Or(cmp.Compare(a.Began().Millis, b.Began().Millis), cmp.Compare(a.Session, b.Session))
 	})
 	return all[max(0, len(all)-kept):]

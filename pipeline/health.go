@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,7 +56,7 @@ const (
 	storing
 	registering
 	replicating
-	keeping
+	maintaining
 	tasks
 )
 
@@ -67,25 +66,25 @@ func (t task) String() string {
 
 // A monitor gathers a follow's Health from its goroutines.
 type monitor struct {
-	say      func(string)
-	patience time.Duration
+	say        func(string)
+	stallAfter time.Duration
 
 	mu      sync.Mutex
 	now     Health
 	total   trail.Summary
-	since   [tasks]time.Time // each has been behind; zero if it is not
+	since   [tasks]time.Time // when each fell behind; zero if it is not behind
 	failure [tasks]string
-	told    [tasks]time.Time
-	owed    []owedRuns // to the registry
+	told    [tasks]time.Time // when its failure was last reported
+	owed    []owedRuns       // to the registry
 }
 
-// owedRuns are the runs up to one, whose events were first seen at some time.
+// owedRuns are unregistered runs: the number of the last, and when their first event was seen.
 type owedRuns struct {
 	last int
 	seen time.Time
 }
 
-func (m *monitor) with(change func(*Health)) {
+func (m *monitor) update(change func(*Health)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change(&m.now)
@@ -101,17 +100,19 @@ func (m *monitor) health() Health {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	h, since := m.now, m.since
-	if h.Servers, since[registering] = serversOf(m.total), (time.Time{}); len(m.owed) > 0 {
+	h.Servers = serversOf(m.total)
+	since[registering] = time.Time{} // only an unregistered checkpoint counts, not a call's document
+	if len(m.owed) > 0 {
 		since[registering] = m.owed[0].seen
 	}
-	for t, began := range since[:keeping] {
+	for t, began := range since[:maintaining] {
 		if began.IsZero() {
 			continue
 		}
 		if task(t) != replicating {
 			h.Unprotected = max(h.Unprotected, time.Since(began))
 		}
-		if time.Since(began) > m.patience {
+		if time.Since(began) > m.stallAfter {
 			h.Stalled = append(h.Stalled, task(t).String())
 		}
 	}
@@ -121,7 +122,7 @@ func (m *monitor) health() Health {
 // report notes how a task went. It says so when that changes, and no more than once a minute while it fails.
 func (m *monitor) report(t task, err error) {
 	var sentence string
-	m.with(func(*Health) {
+	m.update(func(*Health) {
 		switch {
 		case err == nil && m.failure[t] != "":
 			sentence, m.told[t] = fmt.Sprintf("%s works again", t), time.Time{}
@@ -130,8 +131,8 @@ func (m *monitor) report(t task, err error) {
 		}
 		if err == nil {
 			m.failure[t], m.since[t] = "", time.Time{}
-		} else if m.failure[t] = err.Error(); m.since[t].IsZero() {
-			m.since[t] = time.Now()
+		} else {
+			m.failure[t], m.since[t] = err.Error(), cmp.Or(m.since[t], time.Now())
 		}
 	})
 	if sentence != "" {
@@ -140,16 +141,12 @@ func (m *monitor) report(t task, err error) {
 }
 
 func (m *monitor) begin(id trail.ID, total trail.Summary) {
-	m.with(func(h *Health) { m.total, h.Trail, h.Checkpoint = total, string(id), total.Last })
+	m.update(func(h *Health) { m.total, h.Trail, h.Checkpoint = total, string(id), total.Last })
 }
 
-// behind notes that a task has work, unless it has had some for longer.
-func (m *monitor) behind(t task) {
-	m.with(func(*Health) {
-		if m.since[t].IsZero() {
-			m.since[t] = time.Now()
-		}
-	})
+// noteBehind notes when a task began to have work. An earlier time stands.
+func (m *monitor) noteBehind(t task) {
+	m.update(func(*Health) { m.since[t] = cmp.Or(m.since[t], time.Now()) })
 }
 
 func (m *monitor) noteSetAside(folders []string) {
@@ -160,10 +157,14 @@ func (m *monitor) noteSetAside(folders []string) {
 
 func (m *monitor) noteLogs(logs *tail.Set) {
 	notes := logs.Notes()
-	m.with(func(h *Health) {
+	m.update(func(h *Health) {
 		h.Logs = logs.Len()
 		h.FailingLogs, m.since[reading] = logs.Failing()
-		h.Cuts += int64(len(slices.DeleteFunc(slices.Clone(notes), func(n tail.Note) bool { return !n.Cut })))
+		for _, note := range notes {
+			if note.Cut {
+				h.Cuts++
+			}
+		}
 	})
 	for _, note := range notes {
 		m.tell("warning: " + note.Text)
@@ -171,7 +172,7 @@ func (m *monitor) noteLogs(logs *tail.Set) {
 }
 
 func (m *monitor) noteDoubts(doubts []string) {
-	m.with(func(h *Health) { h.Doubts += int64(len(doubts)) })
+	m.update(func(h *Health) { h.Doubts += int64(len(doubts)) })
 	for _, doubt := range doubts {
 		m.tell("incomplete: " + doubt)
 	}
@@ -179,23 +180,27 @@ func (m *monitor) noteDoubts(doubts []string) {
 
 // noteRun counts a run that was stored, by any command.
 func (m *monitor) noteRun(run trail.Summary, own bool) {
-	m.with(func(h *Health) {
+	m.update(func(h *Health) {
 		m.total.Join(&run)
-		if h.Checkpoint = run.Last; own {
-			h.Runs, h.Added, h.Others = h.Runs+1, h.Added+run.Entries[event.Call], h.Others+run.Entries[event.Other]
+		h.Checkpoint = run.Last
+		if own {
+			h.Runs++
+			h.Added += run.Entries[event.Call]
+			h.Others += run.Entries[event.Other]
 			h.SecondVersions += run.Entries[event.SecondVersion]
 		}
-		h.PendingCheckpoints, h.PendingCalls = h.PendingCheckpoints+1, h.PendingCalls+run.Documents
+		h.PendingCheckpoints++
+		h.PendingCalls += run.Documents
 		m.owed = append(m.owed, owedRuns{run.Last, cmp.Or(m.since[storing], time.Now())})
 	})
 }
 
-func (m *monitor) owe(last int, seen time.Time) {
-	m.with(func(*Health) { m.owed = append(m.owed, owedRuns{last, seen}) })
+func (m *monitor) noteOwed(last int, seen time.Time) {
+	m.update(func(*Health) { m.owed = append(m.owed, owedRuns{last, seen}) })
 }
 
 func (m *monitor) noteRegistered(checkpoint int) {
-	m.with(func(h *Health) {
+	m.update(func(h *Health) {
 		for len(m.owed) > 0 && m.owed[0].last <= checkpoint {
 			m.owed = m.owed[1:]
 		}
@@ -205,5 +210,5 @@ func (m *monitor) noteRegistered(checkpoint int) {
 
 func (m *monitor) noteUpload(r register.Result) {
 	m.noteRegistered(r.Registered)
-	m.with(func(h *Health) { h.PendingCalls, h.Rejected, h.Rehearsal = r.PendingCalls, r.Rejected, r.Rehearsal })
+	m.update(func(h *Health) { h.PendingCalls, h.Rejected, h.Rehearsal = r.PendingCalls, r.Rejected, r.Rehearsal })
 }

@@ -31,7 +31,7 @@ type logFile struct {
 	// coversNothing marks a pull by index time. It has only some events of the time that it spans.
 	coversNothing bool
 
-	// startsAlike names that log, if calls from that start were stored again.
+	// startsAlike is the name of alike, if calls from the shared start were stored again.
 	startsAlike string
 }
 
@@ -56,17 +56,24 @@ func (f *logFile) Write(content []byte) (int, error) {
 	for rest := content; len(rest) > 0 && len(f.prefixes) > 0; {
 		n := min(int64(len(rest)), f.prefixes[0].ReadBytes-f.read)
 		f.digest.Write(rest[:n])
-		for rest, f.read = rest[n:], f.read+n; len(f.prefixes) > 0 && f.prefixes[0].ReadBytes == f.read; f.prefixes = f.prefixes[1:] {
-			if earlier := f.prefixes[0]; event.Hash(f.digest.Sum(nil)) != earlier.ReadSHA256 {
-				continue
-			} else if f.isSameFile(earlier) {
-				f.grown = max(f.grown, earlier.Stored())
-			} else {
-				f.alike = earlier
-			}
+		rest, f.read = rest[n:], f.read+n
+		for len(f.prefixes) > 0 && f.prefixes[0].ReadBytes == f.read {
+			f.compareStart(f.prefixes[0])
+			f.prefixes = f.prefixes[1:]
 		}
 	}
 	return len(content), nil
+}
+
+// compareStart notes whether the bytes so far are those that were read of an earlier log.
+func (f *logFile) compareStart(earlier trail.Source) {
+	switch {
+	case event.Hash(f.digest.Sum(nil)) != earlier.ReadSHA256:
+	case f.isSameFile(earlier):
+		f.grown = max(f.grown, earlier.Stored())
+	default:
+		f.alike = earlier
+	}
 }
 
 func (f *logFile) isSameFile(earlier trail.Source) bool {
@@ -76,14 +83,15 @@ func (f *logFile) isSameFile(earlier trail.Source) bool {
 	return f.Path != "" && f.Path == earlier.Path || f.Inode != "" && f.Inode == earlier.Inode
 }
 
-// count notes an entry of the file.
-func (f *logFile) count(e *event.Entry) {
+// noteEntry is told of each entry that is read.
+func (f *logFile) noteEntry(e *event.Entry) {
 	for _, ev := range e.Events() {
 		f.untimed = f.untimed || ev.Exists() && !ev.StatedTime().Valid
 	}
 }
 
-// finishLog returns what says whether an event of a log, which has this sum, was read before.
+// finishLog takes the sum of a log's event hashes. The function that it returns
+// reports whether an event of that log has no time and was read before.
 func (f *logFile) finishLog(sum event.Hash) func(*event.Event) bool {
 	same := slices.Contains(f.Logs, sum) || slices.ContainsFunc(f.earlier, func(s trail.Source) bool { return slices.Contains(s.Logs, sum) })
 	f.Logs = append(f.Logs, sum)

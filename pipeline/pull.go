@@ -50,7 +50,8 @@ func (r *reader) pull(ctx context.Context, search *splunk.Search, pace splunk.Pa
 	return nil
 }
 
-// cursorsOf returns a search's latest cursors, in order. It reads back as far as one that is not in the future.
+// cursorsOf returns a search's latest cursors, in order. A wrong clock can leave
+// cursors in the future, so it reads back until it finds one in the past.
 func cursorsOf(v *vault.Vault, search event.Hash) (cursors []time.Time, err error) {
 	for back := 1; ; back *= trail.SummaryStep {
 		first := v.Last() - back + 1

@@ -22,12 +22,12 @@ type reader struct {
 	batcher *batcher
 
 	index        *compare.Index
-	covered      event.Span       // by the earlier runs
-	pruned       event.Time       // up to which nothing is taken in again
-	earlier      []trail.Source   // what they, and then this run, read
-	sources      []trail.Source   // this run's
-	alternatives []ingest.Options // the earlier runs' options, which may have placed an event elsewhere than today's do
-	recalled     bool             // a later log may repeat what is stored now
+	covered      event.Span       // the times of the earlier runs
+	pruned       event.Time       // events up to this time are never stored again
+	earlier      []trail.Source   // the inputs of the earlier runs, and then of this one
+	sources      []trail.Source   // the inputs of this run
+	alternatives []ingest.Options // the earlier runs' options, which may give an event another time than today's do
+	moreInputs   bool             // another input follows, and may repeat what is stored now
 }
 
 // prepare learns what the earlier runs hold.
@@ -54,7 +54,7 @@ func (r *reader) readAll(ctx context.Context, opts *Options) (err error) {
 		return err
 	}
 	for i, input := range opts.Inputs {
-		r.recalled = i < len(opts.Inputs)-1 || opts.Splunk != nil
+		r.moreInputs = i < len(opts.Inputs)-1 || opts.Splunk != nil
 		file := newLogFile(input, r.earlier)
 		source, err := r.readInput(ctx, input, file)
 		if err != nil {
@@ -62,7 +62,8 @@ func (r *reader) readAll(ctx context.Context, opts *Options) (err error) {
 		}
 		r.account(source, file)
 	}
-	if r.recalled = false; opts.Splunk != nil {
+	r.moreInputs = false
+	if opts.Splunk != nil {
 		return r.pull(ctx, opts.Splunk, splunk.Nightly, opts.Pulled)
 	}
 	return nil
@@ -70,23 +71,30 @@ func (r *reader) readAll(ctx context.Context, opts *Options) (err error) {
 
 // earlierSources returns what the latest runs read, and every log with no times that was ever backfilled.
 func earlierSources(v *vault.Vault) (sources []trail.Source, err error) {
-	followed, err := v.Latest(func(t *trail.Totals) bool { return t.Positions })
+	snapshot, err := latestSnapshot(v)
 	if err != nil {
 		return nil, err
 	}
 	err = v.Load(func(t *trail.Totals) bool {
-		return t.Prefixes || followed > 0 && t.Last > followed && t.First <= followed+runsPerSnapshot
+		return t.Prefixes || snapshot > 0 && t.Last > snapshot && t.First <= snapshot+runsPerSnapshot
 	})
 	for _, run := range v.Runs() {
-		if sources = append(sources, run.Manifest.Sources...); run.Number == followed {
+		sources = append(sources, run.Manifest.Sources...)
+		if run.Number == snapshot {
 			sources = append(sources, trail.Source{Recorded: run.Manifest.Recorded})
 		}
 	}
 	return sources, err
 }
 
-// runsPerSnapshot is the most runs that a follow makes before it writes down the positions of all its files again.
+// A snapshot is a run in which a follow stores its position in every file, and
+// not only in those that grew. It makes one at least this often.
 const runsPerSnapshot = 256
+
+// latestSnapshot returns the number of the last snapshot, or 0.
+func latestSnapshot(v *vault.Vault) (int, error) {
+	return v.Latest(func(t *trail.Totals) bool { return t.Positions })
+}
 
 func (r *reader) finish() error {
 	r.result.Doubts = append(r.result.Doubts, recorderGaps(r.sources, r.earlier[:len(r.earlier)-len(r.sources)])...)
@@ -99,22 +107,27 @@ func (r *reader) finish() error {
 
 func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFile) (ingest.Source, error) {
 	input.Content, input.Alternatives = file, r.alternatives
-	// What is new can turn out to be a second version, or to have been read before, so
-	// it waits for the end of its log. With nothing to compare it with, it need not.
+	// A new entry can turn out to be a second version, or to have been read before, so it
+	// waits for the end of its log. The first log of an empty vault is stored at once.
 	var first *compare.Log
-	alone := r.index.IsEmpty()
+	emptyVault := r.index.IsEmpty()
 	return r.index.Read(ctx, input, compare.Reading{
-		Options: r.options, Continues: true, KeepText: true, ByStream: !alone && !file.coversNothing, Folder: r.vault.StagingPath(),
+		Options: r.options, Continues: true, KeepText: true, ByStream: !emptyVault && !file.coversNothing, Folder: r.vault.StagingPath(),
 		Offered: func(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
-			if file.count(e); first == nil {
+			file.noteEntry(e)
+			if first == nil {
 				first = l
 			}
-			switch known := (tickets[0].Matched() || !e.Request.Exists()) && (tickets[1].Matched() || !e.Response.Exists()); {
+			known := (tickets[0].Matched() || !e.Request.Exists()) && (tickets[1].Matched() || !e.Response.Exists())
+			switch {
 			case known || e.Skipped:
 				return false, nil
-			case r.wasPruned(e):
+			case r.isPruned(e):
+				if e.Kind == event.Call {
+					r.result.Pruned++
+				}
 				return false, nil
-			case alone && l == first:
+			case emptyVault && l == first:
 				return false, r.store(l, trail.Entry{Entry: *e})
 			}
 			return true, nil
@@ -123,14 +136,11 @@ func (r *reader) readInput(ctx context.Context, input ingest.Input, file *logFil
 	})
 }
 
-// wasPruned reports whether an entry is from a time that a prune order has let go, and counts it if so.
-func (r *reader) wasPruned(e *event.Entry) bool {
+// isPruned reports whether all of an entry is from a time that a prune order has removed.
+func (r *reader) isPruned(e *event.Entry) bool {
 	pruned := r.pruned.Valid
 	for _, ev := range e.Events() {
 		pruned = pruned && (!ev.Exists() || ev.Time.Valid && ev.Time.Millis <= r.pruned.Millis)
-	}
-	if pruned && e.Kind == event.Call {
-		r.result.Pruned++
 	}
 	return pruned
 }
@@ -148,22 +158,22 @@ func (r *reader) account(source ingest.Source, file *logFile) {
 	stored.Recorded = source.Recorded
 	r.earlier, r.sources = append(r.earlier, stored), append(r.sources, stored)
 	r.result.Sources = append(r.result.Sources, source)
-	r.result.Read, r.result.Skipped = r.result.Read+source.Calls, r.result.Skipped+source.Skipped
+	r.result.Read += source.Calls
+	r.result.Skipped += source.Skipped
 	r.result.Reasons = append(r.result.Reasons, source.Doubts()...)
 }
 
 // settle stores what is left over of a log.
 func (r *reader) settle(ctx context.Context, l *compare.Log, file *logFile) error {
-	reread := file.finishLog(l.Sum)
+	wasRead := file.finishLog(l.Sum)
 	left := func(use func(e *event.Entry, half int, matches [2]compare.Match) error) error {
 		return l.Waiting(func(e *event.Entry, matches [2]compare.Match) error {
-			half, isLeft := compare.LeftOver(e, matches)
 			for i, ev := range e.Events() {
-				if ev.Exists() && matches[i].ID == match.None && reread(ev) {
+				if ev.Exists() && matches[i].ID == match.None && wasRead(ev) {
 					matches[i].ID = alreadyRead
-					half, isLeft = compare.LeftOver(e, matches)
 				}
 			}
+			half, isLeft := compare.LeftOver(e, matches)
 			if !isLeft {
 				half = nothingLeft
 			}
@@ -177,7 +187,8 @@ func (r *reader) settle(ctx context.Context, l *compare.Log, file *logFile) erro
 	number := 0
 	return left(func(e *event.Entry, half int, matches [2]compare.Match) error {
 		of, changed := versions[number]
-		if number++; changed {
+		number++
+		if changed {
 			e.Kind = event.SecondVersion
 			return r.store(l, trail.Entry{Entry: *e, Of: of})
 		}
@@ -193,11 +204,12 @@ func (r *reader) settle(ctx context.Context, l *compare.Log, file *logFile) erro
 }
 
 const (
-	nothingLeft = -1
+	nothingLeft = -1             // in place of a half, when the trail has all of an entry
 	alreadyRead = match.None - 1 // the match of an event with no time that an earlier run read
 )
 
-// storeCut stores an event that was registered with another cut. It is joined to that one, and is no new call.
+// storeCut stores an event that the trail has truncated and the log whole, or the
+// reverse. It is linked to the registered one, and is not counted as a new call.
 func (r *reader) storeCut(l *compare.Log, e *event.Entry, matches [2]compare.Match) error {
 	for half, ev := range e.Events() {
 		if !matches[half].Cut {
@@ -217,7 +229,8 @@ func (r *reader) storeCut(l *compare.Log, e *event.Entry, matches [2]compare.Mat
 func (r *reader) store(l *compare.Log, e trail.Entry) error {
 	switch e.Kind {
 	case event.Call:
-		r.result.Added, r.result.Dropped = r.result.Added+1, r.result.Dropped+int64(e.Dropped)
+		r.result.Added++
+		r.result.Dropped += int64(e.Dropped)
 		if !e.Record.Time.Valid {
 			r.result.Untimed++
 		}
@@ -228,7 +241,7 @@ func (r *reader) store(l *compare.Log, e trail.Entry) error {
 	}
 	e.File = l.Name
 	stored := r.batcher.add(&e)
-	if r.recalled || l.OneOfSeveral {
+	if r.moreInputs || l.OneOfSeveral {
 		r.index.Adopt(l, stored, r.vault.Last()+1)
 	}
 	return r.batcher.sendIfFull(e.Kind)

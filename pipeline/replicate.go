@@ -34,7 +34,8 @@ func Send(ctx context.Context, opts register.Options) (Sent, error) {
 	return send(ctx, v, opts, func() error { return nil })
 }
 
-// send registers and copies side by side, so that neither waits for the other. Then comes what is due once the runs are registered.
+// send registers and copies side by side, so that neither waits for the other. If both
+// succeed it calls then, and copies again in case that carried out an order.
 func send(ctx context.Context, v *vault.Folder, opts register.Options, then func() error) (sent Sent, err error) {
 	copied := make(chan error, 1)
 	if replica.Of(v.Vault).Address == "" {
@@ -49,13 +50,14 @@ func send(ctx context.Context, v *vault.Folder, opts register.Options, then func
 	if err == nil && sent.Replica.Address != "" && len(v.Orders(trail.Erase, trail.Prune)) > 0 {
 		err = replicate(ctx, v.Name(), opts, &sent.Replica)
 	}
-	if sent.Reasons = append(sent.Reasons, sent.Upload.Reasons...); sent.Replica.Reason != "" {
+	sent.Reasons = append(sent.Reasons, sent.Upload.Reasons...)
+	if sent.Replica.Reason != "" {
 		sent.Reasons = append(sent.Reasons, sent.Replica.Reason)
 	}
 	return sent, err
 }
 
-// replicate opens the vault for itself, as one that is open serves one goroutine.
+// replicate opens the vault for itself, because an open vault is not safe for concurrent use.
 func replicate(ctx context.Context, vaultPath string, opts register.Options, result *Replicated) error {
 	const leastTime = 30 * time.Second
 	v, err := vault.Open(vaultPath)

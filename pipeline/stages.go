@@ -20,7 +20,9 @@ type batch struct {
 	entries []trail.Entry
 	events  []byte // plain
 
-	records, packed, pack []byte // sealed records; compressed events; those sealed
+	records    []byte // sealed
+	compressed []byte // the events
+	pack       []byte // the events, compressed and sealed
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -58,7 +60,7 @@ type batcher struct {
 	subjects map[string]string // a pseudonym costs more than the rest of a leaf
 }
 
-// add gives an entry its place, and returns it as it lies in its batch until sendIfFull.
+// add numbers an entry and copies it into its batch. It returns the copy, which is valid until sendIfFull.
 func (p *batcher) add(e *trail.Entry) *trail.Entry {
 	if p.open[e.Kind] == nil {
 		p.open[e.Kind] = batches.Get().(*batch)
@@ -97,7 +99,8 @@ func (p *batcher) sendIfFull(kind event.Kind) error {
 
 func (p *batcher) send(kind event.Kind) error {
 	b := p.open[kind]
-	if p.open[kind] = nil; b == nil {
+	p.open[kind] = nil
+	if b == nil {
 		return nil
 	}
 	return p.submit(b, int64(len(b.events)))
@@ -137,10 +140,10 @@ func (s sealing) seal(b *batch) error {
 	if err != nil {
 		return err
 	}
-	if b.packed, err = trail.Compress(b.packed[:0], b.events); err != nil {
+	if b.compressed, err = trail.Compress(b.compressed[:0], b.events); err != nil {
 		return err
 	}
-	b.pack = sealer.Seal(b.pack[:0], b.packed)
+	b.pack = sealer.Seal(b.pack[:0], b.compressed)
 	return nil
 }
 

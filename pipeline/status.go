@@ -101,7 +101,8 @@ func Status(opts StatusOptions) (State, error) {
 	for _, holder := range v.Holders() {
 		state.Holders = append(state.Holders, holder.String())
 	}
-	if state.Holder = state.Holders[0]; opts.MaxAge > 0 {
+	state.Holder = state.Holders[0]
+	if opts.MaxAge > 0 {
 		err = state.checkAge(v, total, opts)
 	}
 	if len(opts.Keys) > 0 && err == nil {
@@ -112,7 +113,8 @@ func Status(opts StatusOptions) (State, error) {
 	return state, err
 }
 
-// owedBy returns what a vault owes its registry, and how many runs its replica. A replica, which is nil, cannot say.
+// owedBy returns what a vault owes its registry, and how many runs its replica lacks.
+// If the vault is itself a replica, v is nil and neither is known.
 func owedBy(v *vault.Folder) (owed register.Result, uncopied int, err error) {
 	if v == nil {
 		return owed, 0, nil
@@ -166,7 +168,7 @@ func (s *State) checkAge(v *vault.Vault, total trail.Summary, opts StatusOptions
 func (s *State) checkKeys(runs []*vault.Run, keys *vault.Keyring) error {
 	s.RunsOpened = new(int)
 	var lacking []seal.PublicKey
-	shut := map[seal.PublicKey][]int{}
+	unopened := map[seal.PublicKey][]int{}
 	for _, run := range runs {
 		holder := run.Manifest.Holder
 		if keys.Holds(run) {
@@ -176,12 +178,13 @@ func (s *State) checkKeys(runs []*vault.Run, keys *vault.Keyring) error {
 			*s.RunsOpened++
 			continue
 		}
-		if shut[holder] = append(shut[holder], run.Number); len(shut[holder]) == 1 {
+		unopened[holder] = append(unopened[holder], run.Number)
+		if len(unopened[holder]) == 1 {
 			lacking = append(lacking, holder)
 		}
 	}
 	for _, holder := range lacking {
-		numbers := shut[holder]
+		numbers := unopened[holder]
 		s.Reasons = append(s.Reasons, fmt.Sprintf("no key given opens %d of the runs, from run %d to run %d; add the --key whose public key is %s",
 			len(numbers), numbers[0], numbers[len(numbers)-1], holder))
 	}

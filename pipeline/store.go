@@ -27,7 +27,7 @@ type newRun struct {
 	unlock   func()
 }
 
-// beginRun starts the vault's next run. Check says whether the vault, as it is by then, can take one.
+// beginRun starts the vault's next run. It calls check under the writing lock, and stops if that fails.
 func beginRun(ctx context.Context, v *vault.Folder, opts *Options, check func() error) (_ *newRun, err error) {
 	n := &newRun{vault: v, opts: opts}
 	if n.unlock, err = v.LockWriting(ctx); err != nil {
@@ -81,7 +81,8 @@ func (n *newRun) fill(ctx context.Context, result *Result, read func(context.Con
 		return err
 	}
 	err := runStages(ctx, r, read, sealing, n.RunWriter)
-	result.Known, result.Reasons = max(0, result.Read-result.Added-result.SecondVersions-result.Pruned), append(result.Reasons, result.Doubts...)
+	result.Known = max(0, result.Read-result.Added-result.SecondVersions-result.Pruned)
+	result.Reasons = append(result.Reasons, result.Doubts...)
 	n.manifest.Sources = r.sources
 	return err
 }
@@ -107,8 +108,8 @@ func store(ctx context.Context, v *vault.Folder, opts *Options, result *Result) 
 	if err := n.fill(ctx, result, func(ctx context.Context, r *reader) error { return r.readAll(ctx, opts) }); err != nil {
 		return err
 	}
-	// An event keeps its label, so a trail does not begin with a log that is not
-	// understood. Once it has begun, nothing may be left unprotected for that reason.
+	// A call that is stored as an other event stays one, so a trail must not begin with a log
+	// whose calls are not recognised. Later such a log is stored, or it would go unprotected.
 	hasCalls := slices.ContainsFunc(v.Parts(), func(p *vault.Part) bool { return p.Entries[event.Call] > 0 })
 	if err := ingest.CheckRecognised(result.Sources); err != nil && !hasCalls {
 		return err
@@ -122,11 +123,12 @@ func (o Options) manifest(v *vault.Vault) (next trail.Manifest, err error) {
 	last := trail.Manifest{Holder: settings.Holder, ChainID: settings.ChainID, Replica: settings.Replica}
 	holders := v.Holders()
 	if head := v.Head(); head != nil {
-		if last = head.Manifest; head.Checkpoint.Signature != nil && o.IssuerKey == nil {
+		last = head.Manifest
+		if head.Checkpoint.Signature != nil && o.IssuerKey == nil {
 			return next, errors.New("this trail's checkpoints are signed, and an unsigned one would count as tampering; give --issuer-key")
 		}
 	}
-	for _, holder := range append(o.MoreHolders, o.Holder) {
+	for _, holder := range append(slices.Clone(o.MoreHolders), o.Holder) {
 		if !holder.IsZero() && !slices.Contains(holders, holder) {
 			return next, fmt.Errorf("--holder: %s is not a holder of this trail, and only a holder can name another; use trailctl rekey", holder)
 		}
@@ -146,7 +148,7 @@ func (o Options) manifest(v *vault.Vault) (next trail.Manifest, err error) {
 	return next, err
 }
 
-// maintain does what is due once the runs are registered. The journal of a running follow is its own to fold.
+// maintain folds the journal, unless a follow is running and will do that, and carries out the orders.
 func maintain(ctx context.Context, v *vault.Folder, upload register.Options) error {
 	if !v.IsFollowed() {
 		if err := v.Fold(ctx); err != nil {
@@ -156,14 +158,14 @@ func maintain(ctx context.Context, v *vault.Folder, upload register.Options) err
 	return carryOut(ctx, v, upload)
 }
 
-// carryOut applies the orders that destroy.
+// carryOut destroys what the erase and prune orders name.
 func carryOut(ctx context.Context, v *vault.Folder, upload register.Options) error {
 	if err := v.CarryOutErasures(ctx); err != nil || len(v.Orders(trail.Prune)) == 0 {
 		return err
 	}
 	through, err := register.Uploader{Options: upload, Folder: v}.Prunable(ctx)
 	if err != nil {
-		through = 0 // the next run asks again, and this one finishes what was begun
+		through = 0 // only finish a pruning that was cut off; the next run asks the registry again
 	}
 	return v.Prune(ctx, through)
 }

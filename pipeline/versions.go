@@ -14,13 +14,14 @@ import (
 type leftOver func(use func(e *event.Entry, half int, matches [2]compare.Match) error) error
 
 // findVersions finds the entries that are changed forms of registered calls which
-// the log covers and lacks. It returns, by their number among the waiting, the calls' events.
+// the log covers and lacks. It maps each one's number among the waiting entries to
+// the registered event.
 func (r *reader) findVersions(ctx context.Context, l *compare.Log, file *logFile, left leftOver) (map[int]trail.Ref, error) {
 	if file.coversNothing || !l.HasWaiting() {
 		return nil, nil
 	}
-	c := r.coverOf(l)
-	if len(c.lacked) == 0 {
+	lacked := r.lackedBy(l)
+	if len(lacked) == 0 {
 		return nil, nil
 	}
 	unpaired := compare.Unpaired{Folder: r.vault.StagingPath()}
@@ -43,7 +44,7 @@ func (r *reader) findVersions(ctx context.Context, l *compare.Log, file *logFile
 	}
 	pairs, err := r.index.Pair(ctx, &unpaired, compare.Pairing{
 		Lacked: func(_ *compare.Block, row compare.Row) match.ID {
-			if i := slices.IndexFunc(row.Events[:], func(id match.ID) bool { return c.lacked[id] != nil }); i >= 0 {
+			if i := slices.IndexFunc(row.Events[:], func(id match.ID) bool { return lacked[id] != nil }); i >= 0 {
 				return row.Events[i]
 			}
 			return match.None
@@ -53,59 +54,63 @@ func (r *reader) findVersions(ctx context.Context, l *compare.Log, file *logFile
 	})
 	for i, id := range pairs {
 		if id != match.None && times[i] == r.index.Time(id) {
-			c.lacked[id].addInPlace(times[i])
+			lacked[id].addSameTime(times[i])
 		}
 	}
 	versions := map[int]trail.Ref{}
 	for i, id := range pairs {
-		if id != match.None && c.lacked[id].admits(r.index.Time(id), times[i], r.covered) {
+		if id != match.None && lacked[id].isSecondVersion(r.index.Time(id), times[i], r.covered) {
 			versions[numbers[i]] = r.index.RefOf(id)
 		}
 	}
 	return versions, err
 }
 
-// A cover says which registered calls a log covers and lacks, and what else it has of their server.
-type cover struct{ lacked map[match.ID]*likeness }
-
-// A likeness measures how far a log is a copy of what the trail has of one server, host and source.
+// A similarity measures how far a log is a copy of what the trail has of one server, host and source.
 // Covering the same time is not enough: so does another host's log, a filtered
 // export, and an export by index time that has one late event.
-type likeness struct {
-	named  bool       // the log names that host and source, or is the same file, and is not the next of a followed one
-	had    int        // calls that it has unchanged
+type similarity struct {
+	// named says that the log names that host and source, or is the same file.
+	// It is false for the new lines of a followed file.
+	named bool
+
+	had    int        // calls that the log has unchanged
 	shared event.Span // their times
-	lacked int
+	lacked int        // calls that it covers and lacks
 
-	// Of those that it lacks, how many lie outside the shared span, and how many of these pair in place.
-	outside, outsideInPlace int
+	outside         int // lacked calls outside the shared span
+	outsideSameTime int // those of them that pair with an entry of the same time
 
-	times event.Span // of the calls that it has, unchanged or in place
+	times event.Span // the shared span, widened by every pair of the same time
 }
 
-// addInPlace counts a lacked call that pairs with one of the same time.
-func (k *likeness) addInPlace(t event.Time) {
-	if k.times.Add(t); !k.shared.Holds(t) {
-		k.outsideInPlace++
+// addSameTime counts a lacked call that pairs with one of the same time.
+func (sim *similarity) addSameTime(t event.Time) {
+	sim.times.Add(t)
+	if !sim.shared.Holds(t) {
+		sim.outsideSameTime++
 	}
 }
 
-// admits reports whether a pair with these times is a second version. When in doubt it is
-// not: the registered call is then still missing from that log, while a wrong second version is an alarm for good.
-func (k *likeness) admits(registered, found event.Time, covered event.Span) bool {
-	switch inside := k.shared.Holds(registered); {
-	case k.times.From == k.times.To: // a log can be cut between two like calls of one instant
+// isSecondVersion reports whether a pair with these times is a second version. When in
+// doubt it says no. Reconcile then still finds the registered call missing, whereas a
+// wrong second version would be a false alarm in every later check.
+func (sim *similarity) isSecondVersion(registered, found event.Time, covered event.Span) bool {
+	switch inside := sim.shared.Holds(registered); {
+	case sim.times.From == sim.times.To: // a log can be cut between two like calls of one instant
 		return false
 	case registered == found:
-		return inside || k.had >= k.lacked || 2*k.outsideInPlace > k.outside
-	case k.lacked == 1:
+		return inside || sim.had >= sim.lacked || 2*sim.outsideSameTime > sim.outside
+	case sim.lacked == 1:
 		return true
 	default:
-		return inside && k.had >= k.lacked && covered.Holds(found)
+		return inside && sim.had >= sim.lacked && covered.Holds(found)
 	}
 }
 
-func (r *reader) coverOf(l *compare.Log) cover {
+// lackedBy finds the registered calls that a log covers and lacks. It maps the first
+// lacked event of each to the similarity for that call's server, host and source.
+func (r *reader) lackedBy(l *compare.Log) map[match.ID]*similarity {
 	x, whole := r.index, l.Span
 	superseded := map[match.ID]bool{} // the log has another form of its call
 	for _, link := range x.Links {
@@ -113,11 +118,11 @@ func (r *reader) coverOf(l *compare.Log) cover {
 			superseded[original.First()] = true
 		}
 	}
-	type served struct {
+	type serverKey struct {
 		event.Stream
 		server string
 	}
-	c, likenesses := cover{map[match.ID]*likeness{}}, map[served]*likeness{}
+	lacked, similarities := map[match.ID]*similarity{}, map[serverKey]*similarity{}
 	for _, b := range x.Blocks {
 		if b.Segment.Kind != event.Call || !b.Span.Overlaps(whole) {
 			continue
@@ -131,30 +136,31 @@ func (r *reader) coverOf(l *compare.Log) cover {
 			if !named {
 				span = whole
 			}
-			k := likenesses[served{row.Stream, row.Server}]
-			if k == nil {
-				k = new(likeness)
-				likenesses[served{row.Stream, row.Server}] = k
+			sim := similarities[serverKey{row.Stream, row.Server}]
+			if sim == nil {
+				sim = new(similarity)
+				similarities[serverKey{row.Stream, row.Server}] = sim
 			}
-			k.named = k.named || named && !x.Following && (row.Stream != event.Stream{} || sameFile)
-			lacked := slices.IndexFunc(row.Events[:], func(id match.ID) bool { return id != match.None && !l.Has(id) && span.Holds(x.Time(id)) })
+			sim.named = sim.named || named && !x.Following && (row.Stream != event.Stream{} || sameFile)
+			lackedHalf := slices.IndexFunc(row.Events[:], func(id match.ID) bool { return id != match.None && !l.Has(id) && span.Holds(x.Time(id)) })
 			if l.Has(row.First()) && !row.Untimed {
-				k.times.Add(x.Time(row.First()))
-				k.shared = k.times
+				sim.times.Add(x.Time(row.First()))
+				sim.shared = sim.times
 			}
-			if lacked >= 0 && !superseded[row.First()] {
-				k.lacked, c.lacked[row.Events[lacked]] = k.lacked+1, k
+			if lackedHalf >= 0 && !superseded[row.First()] {
+				sim.lacked++
+				lacked[row.Events[lackedHalf]] = sim
 			} else if l.Has(row.First()) {
-				k.had++
+				sim.had++
 			}
 		}
 	}
-	for id, k := range c.lacked {
-		if k.had == 0 && !k.named {
-			delete(c.lacked, id)
-		} else if !k.shared.Holds(x.Time(id)) {
-			k.outside++
+	for id, sim := range lacked {
+		if sim.had == 0 && !sim.named {
+			delete(lacked, id)
+		} else if !sim.shared.Holds(x.Time(id)) {
+			sim.outside++
 		}
 	}
-	return c
+	return lacked
 }
