@@ -108,7 +108,8 @@ func (r *Result) addLevel(level int, nodes []poseidon.Element) {
 func newPreimage(path, text []byte, blinding string) Preimage {
 	p := Preimage{Name: string(path), NameHash: hashText(path), BlindingHash: blinding}
 	var s scalar
-	if s.set(text); s.isInteger() {
+	s.set(text)
+	if s.isInteger() {
 		n := s.bigInteger()
 		p.Value, p.ValueHash = appendNumberString(nil, s.integer), "0x"+n.Rem(n, fr.Modulus()).Text(16)
 		return p

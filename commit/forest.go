@@ -135,7 +135,8 @@ func (f *forest) roots(observe func(document, level int, nodes []poseidon.Elemen
 				roots[i], t.width = Hash(nodes[0]), 0
 			default:
 				start := len(pairs)
-				if pairs = append(pairs, nodes...); t.width%2 == 1 {
+				pairs = append(pairs, nodes...)
+				if t.width%2 == 1 {
 					pairs = append(pairs, f.padding(level))
 				}
 				if observe != nil {

@@ -45,7 +45,7 @@ func (p *parser) parse(text []byte) error {
 	p.source = *bytes.NewBuffer(text)
 	p.decoder.Reset(&p.source, likeJavaScript...)
 	if err := p.readValue(nil); err != nil {
-		return withoutQuotes(err)
+		return withoutDocumentText(err)
 	}
 	if rest := bytes.TrimLeft(text[p.decoder.InputOffset():], " \t\r\n"); len(rest) > 0 {
 		return fmt.Errorf("not valid JSON: more follows the value, at byte %d", len(text)-len(rest)+1)
@@ -53,8 +53,8 @@ func (p *parser) parse(text []byte) error {
 	return nil
 }
 
-// withoutQuotes rewords the decoder's errors, which quote the document.
-func withoutQuotes(err error) error {
+// withoutDocumentText rewords the decoder's errors, which quote the document.
+func withoutDocumentText(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("not valid JSON: it ends too early")
 	}

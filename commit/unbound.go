@@ -25,10 +25,11 @@ func Unbound(json []byte) []string {
 	}
 	var sentences []string
 	found := 0
-	_ = p.walk(func(r role, path, text []byte) error { // fails only if this does
-		if gap := describeGap(r, text); gap != "" {
-			if found++; found <= maxSentences {
-				sentences = append(sentences, shorten(path)+" "+gap)
+	_ = p.walk(func(r role, path, text []byte) error { // walk fails only if this function does
+		if reason := describeUnbound(r, text); reason != "" {
+			found++
+			if found <= maxSentences {
+				sentences = append(sentences, shorten(path)+" "+reason)
 			}
 		}
 		return nil
@@ -39,7 +40,7 @@ func Unbound(json []byte) []string {
 	return sentences
 }
 
-func describeGap(r role, text []byte) string {
+func describeUnbound(r role, text []byte) string {
 	switch {
 	case r == overwritten:
 		return "is a repeated key: only its last value is bound"

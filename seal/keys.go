@@ -142,7 +142,8 @@ func (k PublicKey) MarshalText() ([]byte, error) { return []byte(k.String()), ni
 
 // UnmarshalText reads what ParsePublicKey does, and empty text as no key.
 func (k *PublicKey) UnmarshalText(text []byte) (err error) {
-	if *k = (PublicKey{}); len(text) > 0 {
+	*k = PublicKey{}
+	if len(text) > 0 {
 		*k, err = ParsePublicKey(string(text))
 	}
 	return err

@@ -50,8 +50,8 @@ type Stage struct {
 	Rate float64 `json:"calls_per_second"`
 }
 
-// slice is how long each repeated measurement takes.
-const slice = 300 * time.Millisecond
+// measuringTime is how long each repeated measurement takes.
+const measuringTime = 300 * time.Millisecond
 
 // Measure takes about the same few seconds on any machine.
 func Measure(ctx context.Context) (Report, error) {
@@ -90,7 +90,7 @@ func perSecond(ctx context.Context, threads int, do task) (float64, error) {
 	start := time.Now()
 	for range threads {
 		group.Go(func() error {
-			for ctx.Err() == nil && time.Since(start) < slice {
+			for ctx.Err() == nil && time.Since(start) < measuringTime {
 				n, err := do()
 				if err != nil {
 					return err
@@ -178,11 +178,11 @@ func sealBlock(holder seal.PublicKey, block []trail.Entry, events []byte) error 
 
 // measureJobs backfills and reconciles real files, in a temporary folder.
 func (r *Report) measureJobs(ctx context.Context) error {
-	var secondsACall float64
+	var secondsPerCall float64
 	for _, stage := range r.Stages {
-		secondsACall += 1 / stage.Rate
+		secondsPerCall += 1 / stage.Rate
 	}
-	calls := min(200_000, max(2*trail.BlockEntries, int(1.5/secondsACall)))
+	calls := min(200_000, max(2*trail.BlockEntries, int(1.5/secondsPerCall)))
 	dir, err := os.MkdirTemp("", "trailctl-bench")
 	if err != nil {
 		return err
@@ -201,7 +201,8 @@ func (r *Report) measureJobs(ctx context.Context) error {
 	if _, err := pipeline.Backfill(ctx, pipeline.Options{Vault: vault, Inputs: log}); err != nil {
 		return err
 	}
-	backfill, start := float64(calls)/time.Since(start).Seconds(), time.Now()
+	backfill := float64(calls) / time.Since(start).Seconds()
+	start = time.Now()
 	summary, err := reconcile.Run(ctx, reconcile.Options{Vault: vault, Inputs: log, Trust: reconcile.Trust{Registry: created.Registry}}, nil)
 	if err != nil {
 		return err

@@ -8,14 +8,14 @@ const maxField = 8 << 10 // of an event's name, or of the address in its data
 // pass, since a parser that reads whole events would hold one of any size in memory.
 type eventStream struct {
 	messages splitter
-	endpoint func(uri string) // is told where the older transport takes requests
+	endpoint func(uri string) // is told where the HTTP+SSE transport takes requests
 	hasIDs   bool             // so a client can resume it
 
 	field      []byte
 	inValue    bool
 	valueBegun bool
 	afterCR    bool
-	name, data []byte // the starts of the event's
+	name, data []byte // of the current event, up to maxField bytes each
 }
 
 func (s *eventStream) Write(chunk []byte) (int, error) {
@@ -36,7 +36,7 @@ func (s *eventStream) Write(chunk []byte) (int, error) {
 	return len(chunk), nil
 }
 
-func appendSome(to, more []byte) []byte {
+func appendUpToLimit(to, more []byte) []byte {
 	return append(to, more[:min(len(more), maxField-len(to))]...)
 }
 
@@ -45,7 +45,7 @@ func (s *eventStream) text(part []byte) {
 	if !s.inValue {
 		var name []byte
 		name, part, s.inValue = bytes.Cut(part, []byte(":"))
-		s.field = bytes.TrimPrefix(appendSome(s.field, name), []byte("\ufeff"))
+		s.field = bytes.TrimPrefix(appendUpToLimit(s.field, name), []byte("\ufeff"))
 	}
 	if len(part) == 0 {
 		return
@@ -56,9 +56,9 @@ func (s *eventStream) text(part []byte) {
 	switch string(s.field) {
 	case "data":
 		s.messages.feed(part)
-		s.data = appendSome(s.data, part)
+		s.data = appendUpToLimit(s.data, part)
 	case "event":
-		s.name = appendSome(s.name, part)
+		s.name = appendUpToLimit(s.name, part)
 	case "id":
 		s.hasIDs = true
 	}

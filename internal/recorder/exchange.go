@@ -28,7 +28,7 @@ type exchange struct {
 	status    int            // 0 until there is a response
 	failed    bool           // the upstream gave none
 	events    eventStream
-	listens   bool // it is the older transport's stream
+	listens   bool // it is the stream of the HTTP+SSE transport
 }
 
 // readRequest returns the request to forward, or the status to refuse it with. It reads
@@ -44,7 +44,7 @@ func (x *exchange) readRequest() (*http.Request, int, error) {
 	}
 	plain := start
 	if encoding := encodingOf(r.Header); encoding != "" {
-		// To pass on what cannot be read would let any caller stay out of the log.
+		// A body that cannot be read is refused, or any caller could stay out of the log.
 		if plain, err = decompressWhole(encoding, start); err != nil {
 			return nil, http.StatusUnsupportedMediaType, err
 		}
@@ -86,7 +86,8 @@ func (x *exchange) accepted() bool { return x.status/100 == 2 }
 
 // watchResponse sees each message before the client does.
 func (x *exchange) watchResponse(response *http.Response) error {
-	if x.status = response.StatusCode; x.accepted() {
+	x.status = response.StatusCode
+	if x.accepted() {
 		for _, id := range x.cancelled {
 			x.calls.end(x.channel, id, unknown("cancelled"))
 		}
@@ -94,7 +95,7 @@ func (x *exchange) watchResponse(response *http.Response) error {
 			x.calls.endScope(x.channel.scope, unknown("session ended"))
 		}
 	} else if to, err := url.Parse(response.Header.Get("Location")); err == nil && x.request.Method == http.MethodPost {
-		x.checkDetour(to)
+		x.warnIfElsewhere(to)
 	}
 	x.events = eventStream{messages: splitter{framed: true, emit: x.fromServer}, endpoint: x.openEndpoint}
 	var watcher io.Writer = &x.events.messages
@@ -112,7 +113,7 @@ func (x *exchange) fromServer(m message) {
 	case x.accepted():
 		x.calls.endOwn(x.channel, id, e)
 	case e.outcome == ingest.Failed: // a refusal is of the whole request, and often has no id
-		// The older transport's address is a credential, which a server can spell in any way.
+		// An HTTP+SSE endpoint's address is a credential, and an error could quote it in any encoding.
 		if m.text != nil && (x.kind == viaEndpoint || quotesSecret(m.text, x.request)) {
 			m.omit()
 		}
@@ -141,21 +142,22 @@ func (x *exchange) openEndpoint(uri string) {
 	if err != nil || x.listens || x.request.Method != http.MethodGet || !x.accepted() {
 		return
 	}
-	x.checkDetour(to)
+	x.warnIfElsewhere(to)
 	x.channel, x.listens = newChannel(endpointScope(to), ""), true
 	x.countStream(x.channel.scope, +1)
 }
 
-func (x *exchange) checkDetour(to *url.URL) {
+func (x *exchange) warnIfElsewhere(to *url.URL) {
 	if to.Host != "" && to.Host != x.request.Host {
-		x.warnSometimes(&x.detour, "the upstream sends clients to "+to.Host+", and calls made there are not recorded; "+
+		x.warnSometimes(&x.redirects, "the upstream sends clients to "+to.Host+", and calls made there are not recorded; "+
 			"have it name a path, or the recorder's address")
 	}
 }
 
 // fail answers for an upstream that did not.
 func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	if x.failed = x.request.Context().Err() == nil; x.failed {
+	x.failed = x.request.Context().Err() == nil
+	if x.failed {
 		x.warnSometimes(&x.failures, "no answer from the upstream: "+err.Error())
 	}
 	http.Error(w, "trailctl record: no answer from the upstream", http.StatusBadGateway)

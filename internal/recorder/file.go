@@ -56,7 +56,8 @@ func (f *logFile) append(lines []byte) (int, error) {
 		lines, fresh = append([]byte{'\n'}, lines...), 1
 	}
 	n, err := f.file.Write(lines)
-	if f.end = now.Size() + int64(n); n == 0 {
+	f.end = now.Size() + int64(n)
+	if n == 0 {
 		return 0, err
 	}
 	f.torn = lines[n-1] != '\n'

@@ -97,7 +97,7 @@ func (l line) dropped(s stamp, n int64) line {
 	return l.begin(s, "dropped").number("recorderDropped", n).end()
 }
 
-// method marks what is no tool call.
+// method adds the method, unless it is that of a tool call.
 func (l line) method(c *call) line {
 	if c.method == callTool {
 		return l
@@ -131,7 +131,8 @@ func (l line) answered(c *call, e *ending) line {
 		return l.value("result", member(response, "result").Raw, e.response.depth).
 			value("error", member(response, "error").Raw, e.response.depth)
 	})
-	if l = l.text("outcome", string(e.outcome)).text("ended", e.reason); e.status != 0 {
+	l = l.text("outcome", string(e.outcome)).text("ended", e.reason)
+	if e.status != 0 {
 		l = l.number("httpStatus", int64(e.status))
 	}
 	return l.number("durationMs", e.at.Sub(c.start).Milliseconds())

@@ -10,7 +10,7 @@ import (
 
 const (
 	retryInterval = time.Second // also between warnings, and between syncs
-	closePatience = time.Second // how long a stalled file or a stalled warning may delay the exit
+	closeTimeout  = time.Second // how long a stalled file or a stalled warning may delay the exit
 
 	// writePause lets calls that come in quick succession share a write, and spares each the waking of the writer.
 	writePause = 5 * time.Millisecond
@@ -36,7 +36,7 @@ type log struct {
 
 func openLog(o Options) *log {
 	l := &log{
-		Options: o, queue: queue{wake: make(chan struct{}, 1), trouble: make(chan struct{}, 1)}, file: logFile{path: o.Log},
+		Options: o, queue: queue{wake: make(chan struct{}, 1), lost: make(chan struct{}, 1)}, file: logFile{path: o.Log},
 		latest: stamp{server: o.Server}, wrote: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	l.calls = newSession(l.begin, l.end)
@@ -51,14 +51,14 @@ func (l *log) writeLoop() {
 	if err := l.file.open(); err != nil {
 		go l.Warnf("trailctl record: cannot write the log: %v; calls go on, and are not recorded until it can be written", err)
 	}
-	var later <-chan time.Time // nil while there is nothing to sync or retry
-	held := time.NewTimer(longCall)
+	var syncOrRetry <-chan time.Time // nil while there is nothing to sync or retry
+	longCallDue := time.NewTimer(longCall)
 	for last := false; !last; {
 		select {
 		case <-l.wake:
-		case <-held.C:
-		case <-later:
-			later = nil
+		case <-longCallDue.C:
+		case <-syncOrRetry:
+			syncOrRetry = nil
 			l.file.sync()
 		case <-l.closing:
 			last = true
@@ -71,10 +71,10 @@ func (l *log) writeLoop() {
 			unfinished = true
 		}
 		if wait > 0 {
-			held.Reset(wait)
+			longCallDue.Reset(wait)
 		}
-		if unfinished && later == nil {
-			later = time.After(retryInterval)
+		if unfinished && syncOrRetry == nil {
+			syncOrRetry = time.After(retryInterval)
 		}
 		if unfinished && !last {
 			time.Sleep(writePause)
@@ -84,7 +84,8 @@ func (l *log) writeLoop() {
 
 // next returns the stamp of the line after s.
 func (s stamp) next(at time.Time) stamp {
-	if s.at, s.seq = at, s.seq+1; s.seq == 1 {
+	s.at, s.seq = at, s.seq+1
+	if s.seq == 1 {
 		s.session = ingest.NameSeries(at, rand.Text())
 	}
 	return s
@@ -112,12 +113,13 @@ func (l *log) write(batch []*entry) {
 	}
 	written, err := l.file.append(lines)
 	for i, e := range batch[:written] {
-		if l.latest = stamps[i]; e.end == nil {
+		l.latest = stamps[i]
+		if e.end == nil {
 			e.call.name = l.latest.name()
 		}
 	}
 	l.done(batch, written, err)
-	nudge(l.wrote)
+	notify(l.wrote)
 }
 
 // noteDrops tries to tell the file of dropped lines, and reports whether there were any.
@@ -136,7 +138,7 @@ func (l *log) noteDrops() bool {
 func (l *log) warnLoop() {
 	for {
 		select {
-		case <-l.trouble:
+		case <-l.lost:
 			l.warn()
 			time.Sleep(retryInterval)
 		case <-l.closing:
@@ -154,7 +156,7 @@ func (l *log) warn() {
 
 // close ends the calls that are still running, and waits for the queue to empty as long as it keeps moving.
 func (l *log) close(reason string) {
-	l.lastCalls()
+	l.removeLimit()
 	l.calls.endAll(unknown(reason))
 	close(l.closing)
 	for waiting := true; waiting; {
@@ -162,16 +164,16 @@ func (l *log) close(reason string) {
 		case <-l.wrote:
 		case <-l.closed:
 			waiting = false
-		case <-time.After(closePatience + time.Duration(l.backlog()>>20)*closePatience/20):
+		case <-time.After(closeTimeout + time.Duration(l.nextSize()>>20)*closeTimeout/20):
 			waiting = false
 			l.abandon()
 		}
 	}
-	briefly(l.warn)
+	warnOrGiveUp(l.warn)
 }
 
-// briefly gives up on a last warning that standard error does not take.
-func briefly(warn func()) {
+// warnOrGiveUp keeps a blocked standard error from delaying the exit for long.
+func warnOrGiveUp(warn func()) {
 	said := make(chan struct{})
 	go func() {
 		defer close(said)
@@ -179,6 +181,6 @@ func briefly(warn func()) {
 	}()
 	select {
 	case <-said:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }

@@ -25,19 +25,19 @@ type proxy struct {
 	transport *http.Transport
 	forwarder httputil.ReverseProxy // each exchange adds its own hooks to a copy
 
-	exchanges        atomic.Int64
-	stopping         atomic.Bool
-	failures, detour rate.Sometimes
+	exchanges           atomic.Int64
+	stopping            atomic.Bool
+	failures, redirects rate.Sometimes
 
 	mu        sync.Mutex
-	endpoints map[string]int // how many open streams of the older transport name each address
+	endpoints map[string]int // how many open streams of the HTTP+SSE transport name each address
 }
 
 func newProxy(upstream *url.URL, route Route, o Options, calls *session) *proxy {
 	p := &proxy{
 		Options: o, upstream: upstream, actorFrom: route.ActorFrom, guard: route.AllowHosts, calls: calls,
 		transport: http.DefaultTransport.(*http.Transport).Clone(), endpoints: map[string]int{},
-		failures: rate.Sometimes{Interval: time.Minute}, detour: rate.Sometimes{Interval: time.Minute},
+		failures: rate.Sometimes{Interval: time.Minute}, redirects: rate.Sometimes{Interval: time.Minute},
 	}
 	p.transport.Proxy = nil // nothing goes anywhere but to the upstream
 	p.transport.DisableCompression = true
@@ -70,7 +70,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	forwarder.ServeHTTP(w, out)
 }
 
-// rewrite keeps the path, since a server names its other addresses by theirs. Only the root stands for the upstream's.
+// rewrite keeps the client's path, because a server can have several endpoints.
+// Only a request for the root goes to the path of the upstream's URL.
 func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	to := *p.upstream
 	if path := r.In.URL.Path; path != "/" && path != "" {
@@ -86,7 +87,7 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-	// Another protocol would carry calls that are not seen.
+	// After an upgrade, as to WebSocket, calls would pass unrecorded.
 	r.Out.Header.Del("Upgrade")
 	r.Out.Header.Del("Connection")
 }
@@ -119,7 +120,8 @@ func endpointScope(u *url.URL) string { return "endpoint " + u.Path + "?" + u.Qu
 func (p *proxy) countStream(scope string, change int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.endpoints[scope] += change; p.endpoints[scope] == 0 {
+	p.endpoints[scope] += change
+	if p.endpoints[scope] == 0 {
 		delete(p.endpoints, scope)
 	}
 	return p.endpoints[scope]

@@ -23,7 +23,7 @@ var errStalled = errors.New("writing to it has stalled")
 type entry struct {
 	call   *call
 	end    *ending // nil while the call runs
-	weight int
+	weight int     // about how many bytes it holds
 }
 
 // A queue holds lines in the order of their times, and counts those that are lost.
@@ -32,17 +32,17 @@ type entry struct {
 //
 // No method waits for the file.
 type queue struct {
-	wake, trouble chan struct{} // each holds at most one signal
+	wake, lost chan struct{} // each holds at most one signal
 
-	mu      sync.Mutex
-	entries []*entry // an entry leaves once it is written or dropped
-	weight  int
-	last    bool // the recorder is ending, so nothing is refused
-	dropped int64
-	cause   error
+	mu        sync.Mutex
+	entries   []*entry // an entry leaves once it is written or dropped
+	weight    int      // about how many bytes it holds
+	unlimited bool     // the recorder is ending, so nothing is refused
+	dropped   int64
+	cause     error
 }
 
-func nudge(c chan struct{}) {
+func notify(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -55,7 +55,7 @@ func (q *queue) begin(c *call) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	c.start = time.Now()
-	q.shed(&c.request)
+	q.omitIfFull(&c.request)
 	c.place = q.push(c) // with no room now, there may be some when it ends
 }
 
@@ -71,13 +71,15 @@ func (q *queue) end(c *call, e ending) {
 		q.drop(1, errStalled)
 		return
 	}
-	q.shed(&e.response)
-	place.end, place.weight, q.weight = &e, place.weight+e.response.weight(), q.weight+e.response.weight()
-	nudge(q.wake)
+	q.omitIfFull(&e.response)
+	place.end = &e
+	place.weight += e.response.weight()
+	q.weight += e.response.weight()
+	notify(q.wake)
 }
 
-// shed needs q.mu.
-func (q *queue) shed(m *message) {
+// omitIfFull replaces a large message with its hash if the queue is nearly full. It needs q.mu.
+func (q *queue) omitIfFull(m *message) {
 	if q.weight+m.weight() > maxContent && len(m.text) > largeMessage {
 		m.omit()
 	}
@@ -86,11 +88,11 @@ func (q *queue) shed(m *message) {
 // push returns nil if there is no room. It needs q.mu.
 func (q *queue) push(c *call) *entry {
 	e := &entry{call: c, weight: callOverhead + len(c.actor) + c.request.weight()}
-	if q.weight+e.weight > maxQueued && !q.last {
+	if q.weight+e.weight > maxQueued && !q.unlimited {
 		return nil
 	}
 	q.entries, q.weight = append(q.entries, e), q.weight+e.weight
-	nudge(q.wake)
+	notify(q.wake)
 	return e
 }
 
@@ -98,7 +100,7 @@ func (q *queue) push(c *call) *entry {
 func (q *queue) drop(n int, cause error) {
 	if n > 0 {
 		q.dropped, q.cause = q.dropped+int64(n), cause
-		nudge(q.trouble)
+		notify(q.lost)
 	}
 }
 
@@ -110,7 +112,8 @@ func (q *queue) due() (batch []*entry, wait time.Duration) {
 	n := 0
 	for weight := 0; n < len(q.entries) && weight < batchBytes; n++ {
 		e := q.entries[n]
-		if wait = longCall - time.Since(e.call.start); e.end == nil && wait > 0 {
+		wait = longCall - time.Since(e.call.start)
+		if e.end == nil && wait > 0 {
 			return q.entries[:n], wait
 		}
 		e.call.place, weight = nil, weight+e.weight
@@ -123,17 +126,19 @@ func (q *queue) done(batch []*entry, written int, cause error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i, e := range batch {
-		if q.weight -= e.weight; i < written {
+		q.weight -= e.weight
+		if i < written {
 			e.call.request = message{} // a call that runs on need not keep it
 		}
 	}
-	q.drop(endings(batch[written:]), cause)
+	q.drop(countEnded(batch[written:]), cause)
 	clear(batch)
 	q.entries = q.entries[len(batch):]
 }
 
-// endings counts the entries that would be a loss. A running call gets another chance when it ends.
-func endings(entries []*entry) (n int) {
+// countEnded counts the entries whose calls have ended. Only those are lost if they are
+// not written: a running call is queued again when it ends.
+func countEnded(entries []*entry) (n int) {
 	for _, e := range entries {
 		if e.end != nil {
 			n++
@@ -149,15 +154,15 @@ func (q *queue) losses() (int64, error) {
 	return q.dropped, q.cause
 }
 
-// lastCalls lifts the bound, since the calls that are still to end are in memory already.
-func (q *queue) lastCalls() {
+// removeLimit lets every running call be queued at exit. They are in memory already.
+func (q *queue) removeLimit() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.last = true
+	q.unlimited = true
 }
 
-// backlog returns the size of the next line. A large one takes a while even on a sound disk.
-func (q *queue) backlog() int {
+// nextSize returns the size of the next line. A large one takes a while even on a sound disk.
+func (q *queue) nextSize() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.entries) == 0 {
@@ -166,8 +171,9 @@ func (q *queue) backlog() int {
 	return q.entries[0].weight
 }
 
+// abandon counts all that is still queued as dropped.
 func (q *queue) abandon() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.drop(endings(q.entries), errStalled)
+	q.drop(countEnded(q.entries), errStalled)
 }

@@ -104,7 +104,8 @@ func (s *session) request(ch *channel, m message) {
 	defer s.mu.Unlock()
 	s.count++
 	c := &call{method: method, id: id.Raw, actor: ch.actor, request: m, key: ch.key(id), number: s.count, via: ch}
-	if s.began(c); id.Exists() {
+	s.began(c)
+	if id.Exists() {
 		s.waiting[c.key], ch.open[c] = append(s.waiting[c.key], c), true
 	} else {
 		s.ended(c, unknown("sent without an id"))
@@ -157,7 +158,8 @@ func (s *session) endOne(ch *channel, id gjson.Result, e ending, own bool) {
 	}
 	if len(calls) > 0 {
 		// Integers too large for a float64 share a key, and differ in spelling.
-		s.finish(calls[max(0, slices.IndexFunc(calls, func(c *call) bool { return c.id == id.Raw }))], e)
+		sameSpelling := slices.IndexFunc(calls, func(c *call) bool { return c.id == id.Raw })
+		s.finish(calls[max(0, sameSpelling)], e)
 	}
 }
 
@@ -208,7 +210,8 @@ func (s *session) finishAll(calls []*call, e ending) {
 // finish needs s.mu.
 func (s *session) finish(c *call, e ending) {
 	delete(c.via.open, c)
-	if s.waiting[c.key] = slices.DeleteFunc(s.waiting[c.key], func(other *call) bool { return other == c }); len(s.waiting[c.key]) == 0 {
+	s.waiting[c.key] = slices.DeleteFunc(s.waiting[c.key], func(other *call) bool { return other == c })
+	if len(s.waiting[c.key]) == 0 {
 		delete(s.waiting, c.key)
 	}
 	if c.expiry != nil {

@@ -43,11 +43,11 @@ type splitter struct {
 	framed bool
 
 	message
-	brief []byte // the outline so far
-	hash  hash.Hash
+	partOutline []byte // the outline so far
+	hash        hash.Hash
 
 	level       int
-	stringStart int // in brief
+	stringStart int // in partOutline
 	inString    bool
 	escaped     bool
 	midLine     bool
@@ -74,11 +74,13 @@ func (s *splitter) feed(chunk []byte) {
 		}
 		s.midLine = b != '\n'
 		if s.level == 0 {
-			if start = i; !s.begins(b) {
+			start = i
+			if !s.begins(b) {
 				continue
 			}
 		}
-		if s.scan(b); s.level == 0 {
+		s.scan(b)
+		if s.level == 0 {
 			s.keep(chunk[start : i+1])
 			s.finish()
 		}
@@ -102,7 +104,7 @@ func (s *splitter) begins(b byte) bool {
 
 // outlining reports whether the next byte of a string belongs in the outline.
 func (s *splitter) outlining() bool {
-	return s.level <= outlineDepth && len(s.brief)-s.stringStart <= outlineString && len(s.brief) < maxOutline
+	return s.level <= outlineDepth && len(s.partOutline)-s.stringStart <= outlineString && len(s.partOutline) < maxOutline
 }
 
 func (s *splitter) scan(b byte) {
@@ -114,10 +116,10 @@ func (s *splitter) scan(b byte) {
 		s.level--
 	}
 	if b == '"' {
-		s.inString, s.stringStart = true, len(s.brief)
+		s.inString, s.stringStart = true, len(s.partOutline)
 	}
-	if s.level <= outlineDepth && b > ' ' && len(s.brief) < maxOutline {
-		s.brief = append(s.brief, b)
+	if s.level <= outlineDepth && b > ' ' && len(s.partOutline) < maxOutline {
+		s.partOutline = append(s.partOutline, b)
 	}
 	if b == '{' || b == '[' {
 		s.level++
@@ -129,14 +131,15 @@ func (s *splitter) scanString(b byte) {
 	s.inString = s.escaped || b != '"'
 	s.escaped = !s.escaped && b == '\\'
 	if s.outlining() {
-		s.brief = append(s.brief, b)
+		s.partOutline = append(s.partOutline, b)
 	} else if !s.inString && s.level <= outlineDepth && s.stringStart < maxOutline {
-		s.brief = append(s.brief[:s.stringStart], `""`...)
+		s.partOutline = append(s.partOutline[:s.stringStart], `""`...)
 	}
 }
 
 func (s *splitter) keep(part []byte) {
-	if s.size += int64(len(part)); s.size <= maxMessage {
+	s.size += int64(len(part))
+	if s.size <= maxMessage {
 		s.text = append(s.text, part...)
 		return
 	}
@@ -149,8 +152,8 @@ func (s *splitter) keep(part []byte) {
 }
 
 func (s *splitter) finish() {
-	s.outline = string(s.brief)
-	if len(s.brief) >= maxOutline && s.text != nil {
+	s.outline = string(s.partOutline)
+	if len(s.partOutline) >= maxOutline && s.text != nil {
 		s.outline = string(s.text)
 	}
 	if s.hash != nil {
@@ -161,5 +164,5 @@ func (s *splitter) finish() {
 }
 
 func (s *splitter) reset() {
-	*s = splitter{emit: s.emit, framed: s.framed, brief: s.brief[:0], midLine: s.midLine}
+	*s = splitter{emit: s.emit, framed: s.framed, partOutline: s.partOutline[:0], midLine: s.midLine}
 }

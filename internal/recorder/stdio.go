@@ -64,8 +64,8 @@ func Run(ctx context.Context, command []string, o Options) (*os.ProcessState, er
 	responses.drain(signals, !server.ProcessState.Exited())
 	input.Close()
 	log.close("server exited (" + server.ProcessState.String() + ")")
-	if !calls.spoke.Load() {
-		briefly(func() {
+	if !calls.sawMCP.Load() {
+		warnOrGiveUp(func() {
 			o.Warnf("trailctl record: saw no MCP traffic on standard input or output, and logged nothing; " +
 				"for a server that speaks HTTP, use --listen and --upstream")
 		})
@@ -77,24 +77,24 @@ func Run(ctx context.Context, command []string, o Options) (*os.ProcessState, er
 type streams struct {
 	calls *session
 	*channel
-	spoke atomic.Bool // some message was MCP, and not just a line of a JSON log
+	sawMCP atomic.Bool // some message was MCP, and not just a line of a JSON log
 }
 
 func (s *streams) fromClient(m message) {
-	s.note(m, "method")
+	s.noteIfMCP(m, "method")
 	s.calls.request(s.channel, m)
 	s.calls.end(s.channel, m.cancels(), unknown("cancelled"))
 }
 
 func (s *streams) fromServer(m message) {
-	s.note(m, "jsonrpc")
+	s.noteIfMCP(m, "jsonrpc")
 	id, e := m.answer()
 	s.calls.end(s.channel, id, e)
 }
 
-func (s *streams) note(m message, sign string) {
-	if !s.spoke.Load() && member(gjson.Parse(m.outline), sign).Exists() {
-		s.spoke.Store(true)
+func (s *streams) noteIfMCP(m message, field string) {
+	if !s.sawMCP.Load() && member(gjson.Parse(m.outline), field).Exists() {
+		s.sawMCP.Store(true)
 	}
 }
 

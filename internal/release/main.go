@@ -108,14 +108,16 @@ var compilers = map[string]string{
 // build uses cgo, and so constant-time ECDH, wherever it can. Such a binary is static, and needs no C library.
 func build(folder, version, system, arch string) error {
 	platform := system + "/" + arch
-	link, env := "-s -w -X trailctl/internal/version.release="+version, []string{"GOOS=" + system, "GOARCH=" + arch}
+	link := "-s -w -X trailctl/internal/version.release=" + version
+	env := []string{"GOOS=" + system, "GOARCH=" + arch}
 	args := []string{"build", "-trimpath", "-o", folder + string(filepath.Separator)}
 	switch compiler, known := compilers[platform]; {
 	case known:
 		if _, err := exec.LookPath(compiler); err != nil {
 			return fmt.Errorf("%w; install it, or name only other platforms", err)
 		}
-		link, env = link+" -linkmode external -extldflags -static", append(env, "CGO_ENABLED=1", "CC="+compiler)
+		link += " -linkmode external -extldflags -static"
+		env = append(env, "CGO_ENABLED=1", "CC="+compiler)
 		args = append(args, "-tags", "netgo,osusergo")
 	case platform == runtime.GOOS+"/"+runtime.GOARCH:
 		env = append(env, "CGO_ENABLED=1")
