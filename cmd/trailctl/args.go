@@ -48,7 +48,8 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		if _, repeats := flag.(*cli.StringSliceFlag); flag != nil && given[flag] && !repeats && !isSwitch {
 			return nil, fmt.Errorf("--%s is given twice, and takes one value; drop one", name)
 		}
-		switch given[flag] = true; {
+		given[flag] = true
+		switch {
 		case flag == nil || isSwitch || hasValue:
 		case len(rest) == 1:
 			return flags, nil // the parser reports the missing value

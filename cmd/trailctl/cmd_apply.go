@@ -1,20 +1,14 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"trailctl/internal/order"
-	"trailctl/internal/output"
-	"trailctl/internal/replica"
-	"trailctl/internal/spool"
 	"trailctl/internal/trail"
 	"trailctl/pipeline"
 )
@@ -66,86 +60,7 @@ func (p *parser) applyOptions() pipeline.Options {
 	return pipeline.Options{Vault: p.vault(), Trail: p.text("trail"), Registry: p.text("registry"), IssuerKey: p.issuerKey(), Upload: uploadOptions(p.Context, &progress{})}
 }
 
-func runOrder(c *cli.Context, fill func(*parser, *order.Draft) error) error {
-	p := &parser{Context: c}
-	opts, keys := p.applyOptions(), p.keys()
-	if p.err != nil {
-		return p.err
-	}
-	v, err := replica.OpenNamed(c.Context, opts.Vault, opts.Registry, opts.Trail)
-	if err != nil {
-		return err
-	}
-	defer v.Close()
-	if !v.IsFolder() && !c.IsSet("out") {
-		return fmt.Errorf("%s is a replica, on which an order can only be signed; add --out, and apply that file on the host", opts.Vault)
-	}
-	draft, err := order.New(v, keys, c.String("reason"))
-	if err != nil {
-		return err
-	}
-	defer draft.Close()
-	if err := fill(p, draft); errors.Is(err, order.ErrNothingChosen) {
-		sayf("trailctl: %v", err)
-		return exit(exitPartial)
-	} else if err != nil {
-		return err
-	}
-	if draft.Given && c.IsSet("out") {
-		return errors.New("the trail has this order already, so there is nothing to sign")
-	} else if draft.Given {
-		result, err := pipeline.Resume(c.Context, opts, draft.Kind)
-		return sayApplied(c, result, err)
-	}
-	if _, err := draft.Signer(); err != nil {
-		return err
-	}
-	for _, sentence := range draft.Plan {
-		sayf("%s", sentence)
-	}
-	switch draft.Confirmed = c.Bool("yes"); {
-	case c.IsSet("out"):
-		return writeOrder(c, draft, opts.Vault)
-	case draft.Destroys && !draft.Confirmed:
-		return errUnconfirmed
-	}
-	signed, err := signToSpool(c, draft)
-	if err != nil {
-		return err
-	}
-	defer signed.Discard()
-	v.Close() // the order may replace files that it has open
-	return applyFile(c, opts, signed.File)
-}
-
 var errUnconfirmed = errors.New("nothing was changed; this cannot be undone, so add --yes to go ahead")
-
-func writeOrder(c *cli.Context, draft *order.Draft, vaultPath string) error {
-	err := writeOutputs(c, []output.Format{output.Order}, slices.Concat(c.StringSlice("key"), c.Args().Slice(), []string{vaultPath}), func(outputs *output.Set) error {
-		var files []io.Writer
-		for _, file := range outputs.Files {
-			files = append(files, file)
-		}
-		return draft.Sign(c.Context, io.MultiWriter(files...))
-	})
-	if err == nil {
-		sayf("Signed the order. Nothing has changed yet: take it to the host, and run trailctl apply.")
-	}
-	return err
-}
-
-func signToSpool(c *cli.Context, draft *order.Draft) (*spool.File, error) {
-	file, err := spool.NewFile("")
-	if err != nil {
-		return nil, err
-	}
-	buffer := bufio.NewWriterSize(file, 256<<10)
-	if err := cmp.Or(draft.Sign(c.Context, buffer), buffer.Flush()); err != nil {
-		file.Discard()
-		return nil, err
-	}
-	return file, nil
-}
 
 func applyFile(c *cli.Context, opts pipeline.Options, file *os.File) error {
 	info, err := file.Stat()
@@ -173,7 +88,7 @@ func sayApplied(c *cli.Context, result pipeline.Applied, err error) error {
 	}
 	sayf("Checkpoint %d has the %s order. %s", result.Checkpoint, result.Kind, result.What)
 	if result.Kind == string(trail.Prune) {
-		sayf("So far %s pruned.", countOf(int64(result.Pruned), "run"))
+		sayf("So far %s pruned.", countOf(result.Pruned, "run"))
 	}
 	for _, reason := range result.Reasons {
 		sayf("Not finished: %s", reason)

@@ -45,21 +45,21 @@ func runBackfill(c *cli.Context) error {
 	bar := &progress{}
 	defer bar.clear()
 	p := &parser{Context: c}
-	making := p.initOptions()
+	initOpts := p.initOptions()
 	opts := pipeline.Options{
-		Vault: making.Vault, Trail: p.text("trail"), Registry: c.String("registry"), Holder: making.Holder,
-		ChainID: making.ChainID, CheckpointOnly: making.CheckpointOnly, CallsPerKey: c.Int("calls-per-key"),
-		IssuerKey: p.issuerKey(), MoreHolders: making.MoreHolders,
+		Vault: initOpts.Vault, Trail: p.text("trail"), Registry: c.String("registry"), Holder: initOpts.Holder,
+		ChainID: initOpts.ChainID, CheckpointOnly: initOpts.CheckpointOnly, CallsPerKey: c.Int("calls-per-key"),
+		IssuerKey: p.issuerKey(), MoreHolders: initOpts.MoreHolders,
 		Stored: func(r pipeline.Result) {
 			bar.clear()
 			sayStored(r)
 		},
 		Upload: uploadOptions(c, bar),
 		Splunk: p.splunk(), Pulled: bar.pulling,
-		Replica: making.Replica, Lock: making.Lock,
+		Replica: initOpts.Replica, Lock: initOpts.Lock,
 	}
 	if c.Bool("follow") {
-		return runFollow(p, opts, making)
+		return runFollow(p, opts, initOpts)
 	}
 	for _, flag := range []string{"every", "listen"} {
 		if c.IsSet(flag) {
@@ -73,7 +73,7 @@ func runBackfill(c *cli.Context) error {
 	if err := opts.Validate(); err != nil {
 		return err
 	}
-	if err := initIfAsked(c, making); err != nil {
+	if err := initIfAsked(c, initOpts); err != nil {
 		return err
 	}
 	result, err := pipeline.Backfill(c.Context, opts)

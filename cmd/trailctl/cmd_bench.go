@@ -28,8 +28,8 @@ Exit codes: 0 measured; 2 could not run.`,
 
 func runBench(c *cli.Context) error {
 	p := &parser{Context: c}
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	r, err := bench.Measure(c.Context)
 	if err != nil {
@@ -50,6 +50,6 @@ func runBench(c *cli.Context) error {
 		fmt.Fprintf(w, "%s\t%s\t\n", stage.Name, rounded(stage.Rate))
 	}
 	fmt.Fprintf(w, "\nOn %s, a million calls take %.0f s to backfill with --checkpoint-only, and %.0f s to reconcile.\n",
-		countOf(int64(r.Cores), "core"), r.BackfillMillion, r.ReconcileMillion)
+		countOf(r.Cores, "core"), r.BackfillMillion, r.ReconcileMillion)
 	return w.Flush()
 }

@@ -9,10 +9,11 @@ import (
 
 	"trailctl/internal/output"
 	"trailctl/reconcile"
+	"trailctl/seal"
 )
 
 func exportCommand() *cli.Command {
-	return &cli.Command{
+	command := &cli.Command{
 		Name:  "export",
 		Usage: "write receipts that an outsider can verify",
 		Description: `Writes one line of JSON for each chosen call, with the proof that leads from it
@@ -38,6 +39,8 @@ call is a proof of absence, and 3 means that the proof has a gap.`,
 		}, outputFlags(receiptFormats)),
 		Action: runExport,
 	}
+	flagNamed(command, "registry").(*cli.StringFlag).DefaultText = "none"
+	return command
 }
 
 var receiptFormats = []output.Format{output.JSONL}
@@ -45,15 +48,15 @@ var receiptFormats = []output.Format{output.JSONL}
 func runExport(c *cli.Context) error {
 	bar := &progress{}
 	p := &parser{Context: c}
-	opts := reconcile.ExportOptions{Selection: p.selection(bar, "exporting"), Recipient: p.publicKey("recipient"), Complete: c.Bool("complete")}
+	opts := reconcile.ExportOptions{Selection: p.selection(bar, "exporting"), Recipient: parse(p, "recipient", seal.ParsePublicKey), Complete: c.Bool("complete")}
 	for _, list := range c.StringSlice("reveal") {
 		opts.Reveal = append(opts.Reveal, strings.Split(list, ",")...)
 	}
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	var result reconcile.Exported
-	err := writeOutputs(c, receiptFormats, selectionInputs(c), func(outputs *output.Set) (err error) {
+	err := writeOutputs(c, receiptFormats, func(outputs *output.Set) (err error) {
 		defer bar.clear()
 		result, err = reconcile.Export(c.Context, opts, jsonLines(outputs.Files))
 		return err
@@ -68,6 +71,7 @@ func runExport(c *cli.Context) error {
 	if result.Format1 > 0 && opts.Reveal == nil {
 		sayf("warning: %s of them are in format 1 and show all, with hashes from which a short argument can be guessed", humanize.Comma(result.Format1))
 	}
+	partial := true
 	switch {
 	case result.Format1 > 0 && opts.Reveal != nil:
 		sayf("trailctl: left out %s in format 1, whose receipts cannot withhold a field; --reveal all writes them", countOf(result.Format1, "call"))
@@ -76,9 +80,9 @@ func runExport(c *cli.Context) error {
 	case result.Receipts == 0 && !opts.Complete:
 		sayf(nothingChosen)
 	default:
-		return account(result.Account, false)
+		partial = false
 	}
-	return account(result.Account, true)
+	return sayAccount(result.Account, partial)
 }
 
 // jsonLines writes whole lines of JSON to every output.

@@ -22,16 +22,19 @@ func followFlags() []cli.Flag {
 	}
 }
 
-func runFollow(p *parser, backfill pipeline.Options, making pipeline.InitOptions) error {
+func runFollow(p *parser, backfill pipeline.Options, initOpts pipeline.InitOptions) error {
 	opts := pipeline.FollowOptions{
 		Options: backfill, Paths: p.Args().Slice(), Every: parse(p, "every", parseDuration), Ran: sayChanged,
 		Say: func(sentence string) { sayf("%s %s", time.Now().UTC().Format(time.RFC3339), sentence) },
 	}
-	// Its own messages may go to a file in a folder that it follows, and a key may lie there.
-	for _, path := range []string{"/dev/stdout", "/dev/stderr", p.String("issuer-key")} {
-		if info, err := os.Stat(path); err == nil {
+	// A followed folder may hold this command's own messages, or the issuer's key. Neither is a log.
+	for _, stream := range []*os.File{os.Stdout, os.Stderr} {
+		if info, err := stream.Stat(); err == nil {
 			opts.Leave = append(opts.Leave, info)
 		}
+	}
+	if info, err := os.Stat(p.String("issuer-key")); err == nil {
+		opts.Leave = append(opts.Leave, info)
 	}
 	address := p.text("listen")
 	var err error
@@ -46,7 +49,7 @@ func runFollow(p *parser, backfill pipeline.Options, making pipeline.InitOptions
 		}
 		defer listener.Close()
 	}
-	if err := initIfAsked(p.Context, making); err != nil {
+	if err := initIfAsked(p.Context, initOpts); err != nil {
 		return err
 	}
 	follower, err := pipeline.NewFollower(p.Context.Context, opts)
@@ -55,7 +58,8 @@ func runFollow(p *parser, backfill pipeline.Options, making pipeline.InitOptions
 	}
 	defer follower.Close()
 	start := follower.Health()
-	if sayf("Following for trail %s, every %s.", start.Trail, opts.Every); start.Rehearsal {
+	sayf("Following for trail %s, every %s.", start.Trail, opts.Every)
+	if start.Rehearsal {
 		sayf("Its registry is a local file, so this is a rehearsal and not independent evidence.")
 	}
 	if listener != nil {
@@ -82,7 +86,7 @@ func sayFollowed(h pipeline.Health) {
 	sayf("Stopped. Stored %s and %s in %s.", countOf(h.Added, "call"), countOf(h.Others, "other event"), countOf(h.Runs, "run"))
 	if h.Unprotected > 0 || h.PendingCalls > 0 || h.PendingReplica > 0 {
 		sayf("Not finished: %s and %s to register, %s to replicate, and %s that cannot be read. The next start takes that up.",
-			countOf(int64(h.PendingCheckpoints), "checkpoint"), countOf(h.PendingCalls, "call"), countOf(int64(h.PendingReplica), "run"), countOf(int64(h.FailingLogs), "log"))
+			countOf(h.PendingCheckpoints, "checkpoint"), countOf(h.PendingCalls, "call"), countOf(h.PendingReplica, "run"), countOf(h.FailingLogs, "log"))
 	}
 	if h.Doubts > 0 {
 		sayf("The logs were incomplete %s; see above.", countOf(h.Doubts, "time"))

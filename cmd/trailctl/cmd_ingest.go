@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -60,7 +59,7 @@ func runIngest(c *cli.Context) error {
 	}
 	var sources []ingest.Source
 	var tally ingest.Tally
-	err := writeOutputs(c, ingestFormats, c.Args().Slice(), func(outputs *output.Set) error {
+	err := writeOutputs(c, ingestFormats, func(outputs *output.Set) error {
 		w, err := newCallWriter(outputs.Files, opts)
 		if err != nil {
 			return err
@@ -121,7 +120,8 @@ type callWriter struct {
 func newCallWriter(files []*output.File, opts ingest.Options) (w callWriter, err error) {
 	var others []*output.File
 	for _, file := range files {
-		if w.terminal = w.terminal || file.Terminal; file.Format == output.Parquet {
+		w.terminal = w.terminal || file.Terminal
+		if file.Format == output.Parquet {
 			w.parquet = append(w.parquet, ingest.NewParquetWriter(file, opts))
 		} else {
 			others = append(others, file)
@@ -195,13 +195,6 @@ func sayIngested(sources []ingest.Source, tally *ingest.Tally) {
 		sayf("Null fields: %s", cmp.Or(listCounts(tally.Nulls()), "none"))
 	}
 	saySources(sources)
-}
-
-func ifAny(n int64, format string) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprintf(format, humanize.Comma(n))
 }
 
 func listCounts(counts []ingest.Count) string {

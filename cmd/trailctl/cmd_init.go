@@ -57,8 +57,8 @@ func (p *parser) initOptions() pipeline.InitOptions {
 func runInit(c *cli.Context) error {
 	p := &parser{Context: c}
 	opts := p.initOptions()
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	created, err := pipeline.Init(opts)
 	if err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,17 +44,16 @@ func explainCommand() *cli.Command {
 
 Example:
   trailctl explain findings.jsonl --vault vault --key holder.key --reason 'Splunk lost a bucket'`,
-	}, func(p *parser, d *order.Draft) (err error) {
+	}, func(p *parser, d *order.Draft) error {
 		if p.NArg() != 1 {
 			return errors.New("name one file of findings, as reconcile --out FINDINGS.jsonl writes it, or -")
 		}
-		name, table := p.Args().First(), os.Stdin
-		if name != "-" {
-			if table, err = os.Open(name); err != nil {
-				return err
-			}
-			defer table.Close()
+		name := p.Args().First()
+		table, err := openInput(name)
+		if err != nil {
+			return err
 		}
+		defer table.Close()
 		if err := d.Explain(p.Context.Context, table); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -76,11 +74,11 @@ Example:
 			&cli.StringFlag{Name: "match", Usage: "only entries with an event that matches `REGEX`"},
 		}, scopeFlags()...),
 	}, func(p *parser, d *order.Draft) error {
-		chosen := reconcile.Selection{Scope: p.scope(), Actors: parseEach(p, "actor", asText), Match: parse(p, "match", regexp.Compile)}
+		chosen := reconcile.Selection{Scope: p.scope(), Actors: p.texts("actor"), Match: parse(p, "match", regexp.Compile)}
 		choice, err := chosen.Choice()
 		p.fail(err)
-		if p.noArguments(); p.err != nil {
-			return p.err
+		if err := p.finishWithoutArguments(); err != nil {
+			return err
 		}
 		if !slices.ContainsFunc([]string{"actor", "match", "since", "until", "server", "host"}, p.IsSet) {
 			return errors.New("say what to erase, with --actor, --match or a scope")
@@ -103,10 +101,11 @@ Example:
 		Flags: []cli.Flag{&cli.StringFlag{Name: "keep", Usage: "keep each run for `DURATION` after it was registered, such as 400d"}},
 	}, func(p *parser, d *order.Draft) error {
 		keep := parse(p, "keep", parseDuration)
-		if p.noArguments(); p.err == nil && keep == 0 {
+		if err := p.finishWithoutArguments(); err != nil {
+			return err
+		}
+		if keep == 0 {
 			return errors.New("say how long runs are kept, such as --keep 400d")
-		} else if p.err != nil {
-			return p.err
 		}
 		return d.Prune(keep)
 	})

@@ -51,13 +51,12 @@ func runReconcile(c *cli.Context) error {
 		if err := search.CheckUntimed(); err != nil {
 			return err
 		}
-		// A pull that is not whole is an error here, or all that it lacks would be missing.
+		// KeepPartial stays off: every call that a cut-off pull lacks would be reported as missing.
 		stream := search.Export(c.Context, splunk.Range{Event: searchPeriod(c.Context, &opts)})
 		defer stream.Close()
 		opts.Inputs = append(opts.Inputs, splunkInput(stream, bar))
 	}
-	inputs := slices.Concat(c.Args().Slice(), c.StringSlice("key"), []string{opts.Vault, opts.Trust.Registry})
-	return writeEvidence(c, inputs, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {
+	return writeEvidence(c, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {
 		defer bar.clear()
 		return reconcile.Run(c.Context, opts, emit)
 	})

@@ -39,13 +39,13 @@ func runRecover(c *cli.Context) error {
 	if c.String("out") == "" {
 		p.fail(errors.New("name the file to write with --out"))
 	}
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	// A log can have any name, so its extension says nothing.
 	outputs, err := output.Open(output.Request{
 		Paths: []string{c.String("out")}, Format: string(output.JSONL), Formats: []output.Format{output.JSONL},
-		Force: c.Bool("force"), Inputs: selectionInputs(c),
+		Force: c.Bool("force"), Inputs: inputPaths(c),
 	})
 	if err != nil {
 		return err
@@ -55,7 +55,8 @@ func runRecover(c *cli.Context) error {
 		return errors.New("a terminal could act on a log's text; write to a file or a pipe, or use search --key")
 	}
 	result, err := reconcile.Recover(c.Context, selection, outputs.Files[0])
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return err
 	}
 	if err := outputs.Commit(); err != nil {
@@ -69,5 +70,5 @@ func runRecover(c *cli.Context) error {
 	if empty {
 		sayf(nothingChosen)
 	}
-	return account(result.Account, empty)
+	return sayAccount(result.Account, empty)
 }

@@ -37,8 +37,8 @@ Exit codes: 0 nothing is pending; 1 the vault was rolled back, forked or edited;
 func runRegister(c *cli.Context) error {
 	p := &parser{Context: c}
 	p.vault()
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	var bar progress
 	options := uploadOptions(c, &bar)
@@ -95,12 +95,12 @@ func uploadOptions(c *cli.Context, bar *progress) register.Options {
 
 // sayUpload says what was registered and what is owed.
 func sayUpload(r register.Result) {
-	sayf("Registered %s and %s with %s.", countOf(int64(r.Checkpoints), "checkpoint"), countOf(r.Calls, "call"), r.Registry)
+	sayf("Registered %s and %s with %s.", countOf(r.Checkpoints, "checkpoint"), countOf(r.Calls, "call"), r.Registry)
 	if r.Rehearsal {
 		sayf("That registry is a local file, so this is a rehearsal and not independent evidence.")
 	}
 	if r.PendingCheckpoints > 0 || r.PendingCalls > 0 {
-		sayf("Still owed: %s and %s pending.", countOf(int64(r.PendingCheckpoints), "checkpoint"), countOf(r.PendingCalls, "call"))
+		sayf("Still owed: %s and %s pending.", countOf(r.PendingCheckpoints, "checkpoint"), countOf(r.PendingCalls, "call"))
 	}
 	for _, rejection := range r.Rejections {
 		sayf("Rejected: %s, such as %s: %s", countOf(rejection.Calls, "call"), rejection.DocHash, rejection.Reason)

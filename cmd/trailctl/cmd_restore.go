@@ -36,23 +36,23 @@ func runRestore(c *cli.Context) error {
 	if opts.From == "" {
 		p.fail(errors.New("name the replica with --from; see trailctl restore --help"))
 	}
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	result, err := reconcile.Restore(c.Context, opts)
 	if err != nil {
 		return err
 	}
 	sayf("Restored %s of trail %s to %s. It registers with %s, and copies to %s.",
-		countOf(int64(result.Checkpoints), "run"), result.Trail, opts.Vault, result.Registry, result.Replica)
+		countOf(result.Checkpoints, "run"), result.Trail, opts.Vault, result.Registry, result.Replica)
 	if opts.Trust.Trail == "" {
 		sayf("warning: without --trail, only the replica says that this is your trail")
 	}
 	if result.Later > 0 {
-		sayf("From --trust-before on, %s had been registered. The trail needs them to go on, and they vouch for nothing.", countOf(int64(result.Later), "run"))
+		sayf("From --trust-before on, %s had been registered. The trail needs them to go on, and they vouch for nothing.", countOf(result.Later, "run"))
 	}
 	if result.Unregistered > 0 {
-		sayf("The next backfill registers %s that the bucket had stored before --trust-before.", countOf(int64(result.Unregistered), "run"))
+		sayf("The next backfill registers %s that the bucket had stored before --trust-before.", countOf(result.Unregistered, "run"))
 	}
 	for _, reason := range result.Reasons {
 		sayf("trailctl: %s", reason)

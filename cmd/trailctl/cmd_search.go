@@ -34,11 +34,11 @@ func runSearch(c *cli.Context) error {
 	bar := &progress{}
 	p := &parser{Context: c}
 	selection := p.selection(bar, "searching")
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	var result reconcile.Searched
-	err := writeOutputs(c, report.CallFormats, selectionInputs(c), func(outputs *output.Set) error {
+	err := writeOutputs(c, report.CallFormats, func(outputs *output.Set) error {
 		defer bar.clear()
 		w, err := report.NewCallWriter(outputs.Files, len(selection.Keys) > 0)
 		if err != nil {
@@ -63,5 +63,5 @@ func runSearch(c *cli.Context) error {
 	if result.Calls == 0 {
 		sayf(nothingChosen)
 	}
-	return account(result.Account, result.Calls == 0)
+	return sayAccount(result.Account, result.Calls == 0)
 }

@@ -28,13 +28,15 @@ Example:
 Exit codes: 0 shown; 1 the vault is damaged; 2 could not run; 3 a server is
 silent, or a run unregistered or not replicated, for over --max-age, or a run
 opens with no --key.`,
-		Flags: append([]cli.Flag{
+		Flags: []cli.Flag{
 			readVaultFlag(),
 			&cli.StringFlag{Name: "max-age", Usage: "demand a call from every server within this `DURATION`, such as 36h or 7d"},
 			listFlag("server", "with --max-age, watch only the server `NAME`, which must have a call"),
 			keyFlag("must, with the others given, open every run"),
 			jsonFlag(),
-		}, choiceFlags()...),
+			&cli.StringFlag{Name: "registry", Usage: "let the registry at `URL|FILE` say which runs of a replica are true"},
+			trailFlag(),
+		},
 		Action: runStatus,
 	}
 }
@@ -48,8 +50,8 @@ func runStatus(c *cli.Context) error {
 	if opts.Servers != nil && opts.MaxAge == 0 {
 		p.fail(errors.New("--server says whom --max-age watches; add that"))
 	}
-	if p.noArguments(); p.err != nil {
-		return p.err
+	if err := p.finishWithoutArguments(); err != nil {
+		return err
 	}
 	state, err := pipeline.Status(opts)
 	if err != nil {

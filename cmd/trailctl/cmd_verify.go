@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -40,23 +39,18 @@ func runVerify(c *cli.Context) error {
 	if c.NArg() != 1 {
 		return errors.New("name one file of receipts, or - for standard input")
 	}
-	file := os.Stdin
-	if opts.Name != "-" {
-		var err error
-		if file, err = os.Open(opts.Name); err != nil {
-			return err
-		}
-		defer file.Close()
+	file, err := openInput(opts.Name)
+	if err != nil {
+		return err
 	}
+	defer file.Close()
 	bar := &progress{}
 	size := int64(-1)
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
 	}
 	opts.Receipts, opts.Progress = file, func(done int64) { bar.bytes("verifying", done, size) }
-
-	inputs := append(c.StringSlice("key"), opts.Name, opts.Trust.Registry)
-	return writeEvidence(c, inputs, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {
+	return writeEvidence(c, func(emit func(reconcile.Finding) error) (reconcile.Summary, error) {
 		defer bar.clear()
 		return reconcile.Verify(c.Context, opts, emit)
 	})

@@ -8,11 +8,12 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// A longLived is a flag that can come from the environment. No flag that narrows a check is one.
+// A longLived is a flag that can come from the environment. No flag that narrows
+// a check can, since a forgotten variable would hide findings.
 type longLived struct {
 	name string
-	with string // it is taken only beside this flag, in a command that has that one
-	not  string // nor by this command
+	with string // if the command has this flag too, the variable counts only when that is given
+	not  string // the commands that ignore the variable, separated by spaces
 }
 
 var longLivedFlags = []longLived{

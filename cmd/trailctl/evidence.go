@@ -23,8 +23,7 @@ func evidenceFlags() []cli.Flag {
 }
 
 // writeEvidence runs check, reports what it finds, and returns the exit that its result calls for.
-// No output may touch one of inputs, which are files or folders.
-func writeEvidence(c *cli.Context, inputs []string, check func(emit func(reconcile.Finding) error) (reconcile.Summary, error)) error {
+func writeEvidence(c *cli.Context, check func(emit func(reconcile.Finding) error) (reconcile.Summary, error)) error {
 	var summary reconcile.Summary
 	var shown bool
 	var line bytes.Buffer // for --json, which is printed only once the files are in place
@@ -33,7 +32,7 @@ func writeEvidence(c *cli.Context, inputs []string, check func(emit func(reconci
 			return err
 		}
 	}
-	err := writeOutputs(c, report.Formats, inputs, func(outputs *output.Set) error {
+	err := writeOutputs(c, report.Formats, func(outputs *output.Set) error {
 		if c.Bool("json") {
 			if err := reserveStdout(c, outputs); err != nil {
 				return err

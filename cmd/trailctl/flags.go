@@ -43,6 +43,8 @@ func listFlag(name, usage string) cli.Flag {
 
 func jsonFlag() cli.Flag { return switchFlag("json", "write the result to standard output as JSON") }
 
+func trailFlag() cli.Flag { return &cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"} }
+
 func keyFlag(purpose string) cli.Flag {
 	return listFlag("key", "the private key in `FILE` "+purpose)
 }
@@ -59,7 +61,7 @@ func scopeFlags() []cli.Flag {
 func trustFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "registry", Usage: "the registry that you trust, a `URL|FILE`", DefaultText: "Lemma's"},
-		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+		trailFlag(),
 		&cli.StringFlag{Name: "trust-before", Usage: "let nothing vouch that was registered from `TIME` on"},
 		listFlag("signer", "demand that `ADDRESS` signed each checkpoint"),
 		&cli.StringFlag{Name: "max-lag", Value: "48h", Usage: "a call may be registered this `DURATION` after it was made"},
@@ -112,11 +114,11 @@ func (p *parser) text(flag string) string {
 	return parse(p, flag, asText)
 }
 
+func (p *parser) texts(flag string) []string { return parseEach(p, flag, asText) }
+
 func asText(text string) (string, error) { return text, nil }
 
 func (p *parser) keys() []seal.PrivateKey { return parseEach(p, "key", keyfile.Read) }
-
-func (p *parser) publicKey(flag string) seal.PublicKey { return parse(p, flag, seal.ParsePublicKey) }
 
 // started is what every relative time counts from.
 var started = time.Now().UTC().Truncate(time.Millisecond)
@@ -146,17 +148,21 @@ func (p *parser) trust() reconcile.Trust {
 	}
 }
 
-// noArguments refuses file names, which are likely a flag's value gone astray.
-func (p *parser) noArguments() {
+// finishWithoutArguments returns the first error. A file name is one, since it is probably a misplaced value of a flag.
+func (p *parser) finishWithoutArguments() error {
 	if p.Args().Present() {
 		p.fail(fmt.Errorf("unexpected argument %q; see %s --help", p.Args().First(), p.Command.HelpName))
 	}
+	return p.err
 }
 
 // parseDuration reads Go's durations, and days: 90m, 36h, 7d, 1d12h.
 func parseDuration(text string) (time.Duration, error) {
 	hours := regexp.MustCompile(`[0-9.]+d`).ReplaceAllStringFunc(text, func(days string) string {
-		n, _ := strconv.ParseFloat(days[:len(days)-1], 64)
+		n, err := strconv.ParseFloat(days[:len(days)-1], 64)
+		if err != nil {
+			return days // which ParseDuration refuses
+		}
 		return strconv.FormatFloat(24*n, 'f', -1, 64) + "h"
 	})
 	d, err := time.ParseDuration(hours)
@@ -173,7 +179,7 @@ func cacheFlag() cli.Flag {
 // writerFlags are those of every command that adds a run.
 func writerFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
+		trailFlag(),
 		&cli.StringFlag{Name: "issuer-key", Usage: "sign the checkpoint with the private key in `FILE`", TakesFile: true},
 	}
 }

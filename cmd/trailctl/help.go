@@ -29,15 +29,31 @@ func init() {
 	cli.FlagStringer = func(f cli.Flag) string { return repetition.ReplaceAllString(plain(f), "\t") }
 }
 
+// listedBeside moves a flag to the heading of another one, in a command that has both.
+var listedBeside = map[string]string{"reason": "continues", "holder": "init", "rate": "max-lag"}
+
+// groupFlags gives headings to the commands that have many flags.
 func groupFlags(commands []*cli.Command) {
 	const many = 12
 	for _, command := range commands {
+		if len(command.Flags) <= many {
+			continue
+		}
 		for _, flag := range command.Flags {
-			for heading, names := range flagGroups {
-				if len(command.Flags) > many && slices.Contains(strings.Fields(names), flag.Names()[0]) {
-					reflect.ValueOf(flag).Elem().FieldByName("Category").SetString(heading) // which every type of flag has
-				}
-			}
+			// Every type of flag has this field, and none has a method to set it.
+			reflect.ValueOf(flag).Elem().FieldByName("Category").SetString(headingOf(command, flag.Names()[0]))
 		}
 	}
+}
+
+func headingOf(command *cli.Command, flag string) string {
+	if other := listedBeside[flag]; flagNamed(command, other) != nil {
+		flag = other
+	}
+	for heading, names := range flagGroups {
+		if slices.Contains(strings.Fields(names), flag) {
+			return heading
+		}
+	}
+	return ""
 }

@@ -20,13 +20,13 @@ import (
 	"trailctl/seal"
 )
 
-// ballast is never touched, and so never resident. It spares a small job the
-// extra collections that keep a large one's memory from doubling.
+// ballast raises the heap's floor, so that a small job is not collected as often as
+// paceCollector would have it. It is never touched, and so takes no real memory.
 var ballast []byte
 
-// paceCollector lets the heap grow by 40% between collections, of what has pointers and
-// of the first 100 MiB that has none. The rest, such as a large vault's index, costs a
-// collection next to nothing, and so gets no headroom. It runs again after each collection.
+// paceCollector lets the heap grow by 40% between collections. Of memory with no pointers,
+// such as a large vault's index, only the first 100 MiB counts: it costs a collection
+// almost nothing, and so needs no headroom. It runs again after each collection.
 func paceCollector() {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
@@ -56,7 +56,7 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name:                      "trailctl",
 		Usage:                     "tamper evidence for MCP tool-call logs",
-		Version:                   build(),
+		Version:                   buildInfo(),
 		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
@@ -74,8 +74,8 @@ func newApp() *cli.App {
 	return app
 }
 
-// build names this build, and the two things in which builds differ.
-func build() string {
+// buildInfo gives the version, the platform, and which Poseidon and ECDH code is in use.
+func buildInfo() string {
 	ecdh := "constant-time ECDH"
 	if !seal.ConstantTime {
 		ecdh = "ECDH not constant-time"

@@ -20,16 +20,21 @@ func outputFlags(formats []output.Format) []cli.Flag {
 	}
 }
 
+// inputPaths lists the files and folders that a command was given to read. No output may touch them.
+func inputPaths(c *cli.Context) []string {
+	return slices.Concat(c.Args().Slice(), c.StringSlice("key"), c.StringSlice("shapes"),
+		[]string{c.String("vault"), c.String("registry"), c.String("cache"), c.String("issuer-key"), c.String("ca-cert")})
+}
+
 // writeOutputs opens what outputFlags name, and keeps the files only if write succeeds.
-// No output may touch one of inputs, or a --shapes file.
-func writeOutputs(c *cli.Context, formats []output.Format, inputs []string, write func(*output.Set) error) error {
+func writeOutputs(c *cli.Context, formats []output.Format, write func(*output.Set) error) error {
 	outputs, err := output.Open(output.Request{
 		Paths:   c.StringSlice("out"),
 		Format:  c.String("format"),
 		Formats: formats,
 		Summary: c.String("summary"),
 		Force:   c.Bool("force"),
-		Inputs:  slices.Concat(inputs, c.StringSlice("shapes")),
+		Inputs:  inputPaths(c),
 	})
 	if err != nil {
 		return err

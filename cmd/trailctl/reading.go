@@ -34,10 +34,11 @@ func readingOptions(c *cli.Context) (opts ingest.Options, err error) {
 		if err != nil {
 			return opts, fmt.Errorf("--shapes: %w", err)
 		}
-		opts.Shapes = append(opts.Shapes, strings.TrimPrefix(string(content), "\ufeff"))
-		if err := (ingest.Options{Shapes: opts.Shapes[len(opts.Shapes)-1:]}).Validate(); err != nil {
+		shapes := strings.TrimPrefix(string(content), "\ufeff")
+		if err := (ingest.Options{Shapes: []string{shapes}}).Validate(); err != nil {
 			return opts, fmt.Errorf("%s: %w", path, err)
 		}
+		opts.Shapes = append(opts.Shapes, shapes)
 	}
 	return opts, opts.Validate()
 }
@@ -51,6 +52,14 @@ func choices(c *cli.Context, flag string) (all []ingest.Choice, err error) {
 		all = append(all, choice)
 	}
 	return all, nil
+}
+
+// openInput opens a file, or returns standard input for "-".
+func openInput(name string) (*os.File, error) {
+	if name == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(name)
 }
 
 // saySources prints what was wrong with the inputs.
@@ -83,7 +92,8 @@ func (p *parser) logs(bar *progress) ([]ingest.Input, ingest.Options) {
 	for i, input := range inputs {
 		before := total
 		inputs[i].Progress = func(done int64) { bar.bytes("reading", before+done, total) }
-		if total += input.Size; before < 0 || input.Size < 0 {
+		total += input.Size
+		if before < 0 || input.Size < 0 {
 			total = -1
 		}
 	}

@@ -15,21 +15,13 @@ func replicaFlags() []cli.Flag {
 	}
 }
 
-// choiceFlags are for the commands that ask no registry, unless a replica has objects to choose between.
-func choiceFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "registry", Usage: "let the registry at `URL|FILE` say which runs of a replica are true"},
-		&cli.StringFlag{Name: "trail", Usage: "accept only the trail `ID`"},
-	}
-}
-
 func sayReplicated(r pipeline.Replicated) {
 	if r.Address == "" {
 		return
 	}
-	sayf("Copied %s to %s.", countOf(int64(r.Copied), "run"), r.Address)
+	sayf("Copied %s to %s.", countOf(r.Copied, "run"), r.Address)
 	if r.Pending > 0 {
-		sayf("Still owed to the replica: %s pending.", countOf(int64(r.Pending), "run"))
+		sayf("Still owed to the replica: %s pending.", countOf(r.Pending, "run"))
 	}
 	if !r.RetainedUntil.IsZero() {
 		sayf("The replica's lock keeps erased data until %s. The first backfill after that removes it.", r.RetainedUntil.Format(time.RFC3339))

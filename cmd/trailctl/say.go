@@ -13,7 +13,7 @@ import (
 	"trailctl/internal/terminal"
 )
 
-// sayf prints one line to standard error. Log text in it stays text.
+// sayf prints one line to standard error. It escapes what a terminal could act on.
 func sayf(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, terminal.Text(fmt.Sprintf(format, args...)))
 }
@@ -30,6 +30,14 @@ func printJSON[T any](result T) error {
 	return err
 }
 
-func countOf(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+// ifAny formats a count, or returns nothing for zero.
+func ifAny(n int64, format string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, humanize.Comma(n))
+}
+
+func countOf[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), noun, "")
 }

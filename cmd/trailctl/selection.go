@@ -23,23 +23,15 @@ func selectionFlags(keyPurpose string) []cli.Flag {
 }
 
 func (p *parser) selection(bar *progress, stage string) reconcile.Selection {
-	names := func(flag string) []string {
-		return parseEach(p, flag, asText)
-	}
 	return reconcile.Selection{
 		Vault: p.vault(), Trust: p.trust(), Scope: p.scope(), Keys: p.keys(), Match: parse(p, "match", regexp.Compile),
-		Tools: names("tool"), Actors: names("actor"), Outcomes: names("outcome"), IDs: names("id"),
+		Tools: p.texts("tool"), Actors: p.texts("actor"), Outcomes: p.texts("outcome"), IDs: p.texts("id"),
 		Progress: func(done, total int64) { bar.calls(stage, done, total) },
 	}
 }
 
-// selectionInputs lists what no output may touch.
-func selectionInputs(c *cli.Context) []string {
-	return append(c.StringSlice("key"), c.String("vault"), c.String("registry"), c.String("cache"))
-}
-
-// account says how far an answer can be relied on, and returns the exit that this calls for.
-func account(a reconcile.Account, partial bool) error {
+// sayAccount says how far an answer can be relied on, and returns the exit that this calls for.
+func sayAccount(a reconcile.Account, partial bool) error {
 	if a.Rehearsal {
 		sayf("%s", report.RehearsalWarning)
 	}
