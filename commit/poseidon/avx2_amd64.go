@@ -4,7 +4,6 @@ package poseidon
 
 import (
 	"math/big"
-	"sync"
 	"unsafe"
 
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
@@ -61,19 +60,6 @@ func squareAVX2(dst, a *avx2Vector, blocks int)
 //go:noescape
 func combineAVX2(dst, plain *avx2Vector, slots *[slotCount]avx2Vector, constant *avx2Limbs, terms []avx2Term, blocks int)
 
-// An avx2Program is a program with its numbers as the assembly needs them.
-type avx2Program struct {
-	enter avx2Vector // R², which brings an input into Montgomery form
-	leave avx2Vector // the program's scale, without R, which brings the hash out of it
-	steps []avx2Step
-}
-
-type avx2Step struct {
-	plain    int
-	constant avx2Limbs // times R
-	terms    []avx2Term
-}
-
 // An avx2Term holds its coefficient once for each third of the slot, already
 // shifted and reduced. The products are then twelve limbs long, not eighteen,
 // and take a third of the reduction.
@@ -99,72 +85,27 @@ func newAVX2Term(slot int, multiples [3]avx2Limbs) avx2Term {
 	return t
 }
 
-var avx2Programs = map[*program]func() *avx2Program{
-	&program2: sync.OnceValue(program2.forAVX2),
-	&program3: sync.OnceValue(program3.forAVX2),
+func (t term) forAVX2() avx2Term {
+	shift := new(fr.Element).Exp(fr.NewElement(2), big.NewInt(3*avx2LimbBits))
+	multiple := t.coefficient
+	var multiples [3]avx2Limbs
+	for j := range multiples {
+		multiples[j] = toWords(multiple.Mul(&multiple, shift)).avx2Limbs()
+	}
+	return newAVX2Term(t.slot, multiples)
 }
 
-func (p *program) forAVX2() *avx2Program {
-	shift := *new(fr.Element).Exp(fr.NewElement(2), big.NewInt(3*avx2LimbBits))
-	r := *new(fr.Element).Exp(shift, big.NewInt(3))
-	rr := *new(fr.Element).Square(&r)
-
-	l := &avx2Program{steps: make([]avx2Step, len(p.steps))}
-	for lane := range vectorLanes {
-		l.enter.set(lane, toWords(&rr).avx2Limbs())
-		l.leave.set(lane, toWords(&p.scale).avx2Limbs())
-	}
-	for n, s := range p.steps {
-		terms := make([]avx2Term, len(s.terms))
-		for i, t := range s.terms {
-			var multiples [3]avx2Limbs
-			for j := range multiples {
-				multiples[j] = toWords(t.coefficient.Mul(&t.coefficient, &shift)).avx2Limbs()
-			}
-			terms[i] = newAVX2Term(t.slot, multiples)
-		}
-		l.steps[n] = avx2Step{s.plain, toWords(s.constant.Mul(&s.constant, &r)).avx2Limbs(), terms}
-	}
-	return l
+var avx2Kernel = &kernel[avx2Vector, avx2Limbs, avx2Term]{
+	rBits: 261, blockLanes: avx2BlockLanes,
+	toLimbs: words.avx2Limbs, toTerm: term.forAVX2,
+	set:      func(v *avx2Vector, lane int, w words) { v.set(lane, w.avx2Limbs()) },
+	get:      func(v *avx2Vector, lane int) words { return v.get(lane).words() },
+	multiply: multiplyAVX2, square: squareAVX2, combine: combineAVX2,
 }
 
-// On the heap the slots start on a cache line, as they need not on the stack.
-var avx2SlotPool = sync.Pool{New: func() any { return new([slotCount]avx2Vector) }}
+var avx2Programs = avx2Kernel.programs()
 
-func (p *program) hashAVX2(dst, inputs []Element) {
-	l := avx2Programs[p]()
-	slots := avx2SlotPool.Get().(*[slotCount]avx2Vector)
-	defer avx2SlotPool.Put(slots)
-	for len(dst) > 0 {
-		// Lanes past the last hash compute on what was left in them, which is not read.
-		lanes := min(len(dst), vectorLanes)
-		blocks := (lanes + avx2BlockLanes - 1) / avx2BlockLanes
-		for i := range p.inputs {
-			for lane := range lanes {
-				slots[i].set(lane, inputs[lane*p.inputs+i].words().avx2Limbs())
-			}
-			multiplyAVX2(&slots[i], &slots[i], &l.enter, blocks)
-		}
-
-		var x *avx2Vector
-		for n := range l.steps {
-			s, y := &l.steps[n], &slots[ySlot(n)]
-			x = &slots[xSlot(n)]
-			combineAVX2(x, &slots[s.plain], slots, &s.constant, s.terms, blocks)
-			if n < len(l.steps)-1 {
-				squareAVX2(y, x, blocks)
-				squareAVX2(y, y, blocks)
-				multiplyAVX2(y, y, x, blocks)
-			}
-		}
-
-		multiplyAVX2(x, x, &l.leave, blocks)
-		for lane := range lanes {
-			dst[lane].setReduced(x.get(lane).words())
-		}
-		dst, inputs = dst[lanes:], inputs[lanes*p.inputs:]
-	}
-}
+func (p *program) hashAVX2(dst, inputs []Element) { avx2Kernel.hash(avx2Programs[p](), dst, inputs) }
 
 func (v *avx2Vector) set(lane int, l avx2Limbs) {
 	for i := range l {

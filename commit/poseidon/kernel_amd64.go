@@ -3,8 +3,6 @@
 package poseidon
 
 import (
-	"math/big"
-	"sync"
 	"unsafe"
 
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
@@ -18,9 +16,8 @@ const (
 	limbBits = 52
 	limbMask = 1<<limbBits - 1
 
-	groupLanes  = 8  // one register
-	blockLanes  = 16 // what the assembly works on at once
-	vectorLanes = 32
+	groupLanes = 8  // one register
+	blockLanes = 16 // what the assembly works on at once
 )
 
 // limbs is a number below R = 2^260 (about 84.6p) in 52-bit limbs, low limb first.
@@ -59,19 +56,6 @@ func square(dst, a *vector, blocks int)
 //go:noescape
 func combine(dst, plain *vector, slots *[slotCount]vector, constant *limbs, terms []limbTerm, blocks int)
 
-// A limbProgram is a program with its numbers as the assembly needs them.
-type limbProgram struct {
-	enter vector // R², which brings an input into Montgomery form
-	leave vector // the program's scale, without R, which brings the hash out of it
-	steps []limbStep
-}
-
-type limbStep struct {
-	plain    int
-	constant limbs // times R
-	terms    []limbTerm
-}
-
 // A limbTerm holds its coefficient once for each limb of the slot, already
 // shifted and reduced. The products are then six limbs long, not ten, and take
 // one step of reduction, not five.
@@ -84,72 +68,20 @@ func (t term) inLimbs() limbTerm {
 	l := limbTerm{offset: uintptr(t.slot) * unsafe.Sizeof(vector{})}
 	radix, multiple := fr.NewElement(1<<limbBits), t.coefficient
 	for i := range l.multiples {
-		l.multiples[i] = toLimbs(multiple.Mul(&multiple, &radix))
+		l.multiples[i] = toWords(multiple.Mul(&multiple, &radix)).limbs()
 	}
 	return l
 }
 
-var limbPrograms = map[*program]func() *limbProgram{
-	&program2: sync.OnceValue(program2.inLimbs),
-	&program3: sync.OnceValue(program3.inLimbs),
+var ifmaKernel = &kernel[vector, limbs, limbTerm]{
+	rBits: 260, blockLanes: blockLanes,
+	toLimbs: words.limbs, toTerm: term.inLimbs, set: (*vector).set, get: (*vector).get,
+	multiply: multiply, square: square, combine: combine,
 }
 
-func (p *program) inLimbs() *limbProgram {
-	r := *new(fr.Element).Exp(fr.NewElement(2), big.NewInt(260))
-	rr := *new(fr.Element).Square(&r)
+var ifmaPrograms = ifmaKernel.programs()
 
-	l := new(limbProgram)
-	for lane := range vectorLanes {
-		l.enter.set(lane, toWords(&rr))
-		l.leave.set(lane, toWords(&p.scale))
-	}
-	for _, s := range p.steps {
-		var terms []limbTerm
-		for _, t := range s.terms {
-			terms = append(terms, t.inLimbs())
-		}
-		l.steps = append(l.steps, limbStep{s.plain, toLimbs(s.constant.Mul(&s.constant, &r)), terms})
-	}
-	return l
-}
-
-// On the heap the slots start on a cache line, as they need not on the stack.
-var slotPool = sync.Pool{New: func() any { return new([slotCount]vector) }}
-
-func (p *program) hashIFMA(dst, inputs []Element) {
-	l := limbPrograms[p]()
-	slots := slotPool.Get().(*[slotCount]vector)
-	defer slotPool.Put(slots)
-	for len(dst) > 0 {
-		// Lanes past the last hash compute on what was left in them, which is not read.
-		lanes := min(len(dst), vectorLanes)
-		blocks := (lanes + blockLanes - 1) / blockLanes
-		for i := range p.inputs {
-			for lane := range lanes {
-				slots[i].set(lane, inputs[lane*p.inputs+i].words())
-			}
-			multiply(&slots[i], &slots[i], &l.enter, blocks)
-		}
-
-		var x *vector
-		for n := range l.steps {
-			s, y := &l.steps[n], &slots[ySlot(n)]
-			x = &slots[xSlot(n)]
-			combine(x, &slots[s.plain], slots, &s.constant, s.terms, blocks)
-			if n < len(l.steps)-1 {
-				square(y, x, blocks)
-				square(y, y, blocks)
-				multiply(y, y, x, blocks)
-			}
-		}
-
-		multiply(x, x, &l.leave, blocks)
-		for lane := range lanes {
-			dst[lane].setReduced(x.get(lane))
-		}
-		dst, inputs = dst[lanes:], inputs[lanes*p.inputs:]
-	}
-}
+func (p *program) hashIFMA(dst, inputs []Element) { ifmaKernel.hash(ifmaPrograms[p](), dst, inputs) }
 
 func (v *vector) set(lane int, w words) {
 	g, i := &v[uint(lane)/groupLanes], uint(lane)%groupLanes
@@ -170,12 +102,7 @@ func (w words) split() (l0, l1, l2, l3, l4 uint64) {
 		w.w3 >> 16
 }
 
-func toWords(e *fr.Element) words {
-	w := e.Bits()
-	return words{w[0], w[1], w[2], w[3]}
-}
-
-func toLimbs(e *fr.Element) (l limbs) {
-	l[0], l[1], l[2], l[3], l[4] = toWords(e).split()
+func (w words) limbs() (l limbs) {
+	l[0], l[1], l[2], l[3], l[4] = w.split()
 	return l
 }
