@@ -14,7 +14,7 @@ import (
 	"trailctl/ingest"
 )
 
-// maxWait is how long a call whose exchange is over can still be answered on another stream.
+// maxWait is how long an answer is waited for once a call is cancelled, or its exchange is over.
 const maxWait = 24 * time.Hour
 
 // An exchange follows one HTTP request and its response.
@@ -89,7 +89,7 @@ func (x *exchange) watchResponse(response *http.Response) error {
 	x.status = response.StatusCode
 	if x.accepted() {
 		for _, id := range x.cancelled {
-			x.calls.end(x.channel, id, unknown("cancelled"))
+			x.calls.cancel(x.channel, id)
 		}
 		if x.request.Method == http.MethodDelete && x.kind == inSession {
 			x.calls.endScope(x.channel.scope, unknown("session ended"))

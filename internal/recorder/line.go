@@ -122,6 +122,9 @@ func (l line) asked(c *call) line {
 		if name == unnamed {
 			l = l.text(subject.field+"Text", member(params, subject.param).Raw)
 		}
+		if len(spellings(request, "params")) > 1 || len(spellings(params, subject.param)) > 1 || len(spellings(params, "arguments")) > 1 {
+			l = l.text("requestText", request.Raw) // servers differ in which one they take
+		}
 		return l.value("args", member(params, "arguments").Raw, c.request.depth)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,10 +28,11 @@ type call struct {
 	request message
 
 	// The session keeps these.
-	key    callKey
-	number int64
-	via    *channel
-	expiry *time.Timer
+	key       callKey
+	number    int64
+	via       *channel
+	expiry    *time.Timer
+	cancelled bool
 
 	// The log keeps these.
 	start time.Time
@@ -83,21 +85,45 @@ func newSession(began func(*call), ended func(*call, ending)) *session {
 }
 
 // member returns an object's member. Of repeated names the last counts, as it does for servers.
+// Some servers ignore a name's case, so another spelling counts if the right one is absent.
 func member(object gjson.Result, name string) (value gjson.Result) {
+	exact := false
 	object.ForEach(func(k, v gjson.Result) bool {
-		if k.Str == name {
-			value = v
+		if k.Str == name || !exact && strings.EqualFold(k.Str, name) {
+			value, exact = v, k.Str == name
 		}
 		return true
 	})
 	return value
 }
 
+// spellings returns all of an object's members that some server could take for the one with a name.
+func spellings(object gjson.Result, name string) (values []gjson.Result) {
+	object.ForEach(func(k, v gjson.Result) bool {
+		if strings.EqualFold(k.Str, name) {
+			values = append(values, v)
+		}
+		return true
+	})
+	return values
+}
+
+// loggedMethod returns the logged method that a server could take a request for, or "".
+func loggedMethod(request gjson.Result) string {
+	stated := spellings(request, "method")
+	for _, method := range [...]string{callTool, readResource, getPrompt} {
+		if slices.ContainsFunc(stated, func(v gjson.Result) bool { return v.Str == method }) {
+			return method
+		}
+	}
+	return ""
+}
+
 // request starts a call, if the client's message is one.
 func (s *session) request(ch *channel, m message) {
 	outline := gjson.Parse(m.outline)
-	method, id := member(outline, "method").Str, member(outline, "id")
-	if method != callTool && method != readResource && method != getPrompt {
+	method, id := loggedMethod(outline), member(outline, "id")
+	if method == "" {
 		return
 	}
 	s.mu.Lock()
@@ -140,6 +166,31 @@ func (m message) answer() (id gjson.Result, e ending) {
 	return member(outline, "id"), e
 }
 
+// cancel notes that the client has cancelled a call. The call stays open, since the
+// server may answer all the same, and a caller must not be able to keep that out of the log.
+func (s *session) cancel(ch *channel, id gjson.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := answeredFirst(s.waiting[ch.key(id)], id); id.Exists() && c != nil {
+		c.cancelled = true
+		s.expireCall(c, maxWait, unknown("cancelled"))
+	}
+}
+
+// answeredFirst returns which of the calls with one key a message is about, or nil.
+func answeredFirst(calls []*call, id gjson.Result) *call {
+	for _, fits := range [...]func(*call) bool{
+		func(c *call) bool { return !c.cancelled && c.id == id.Raw }, // integers too large for a float64 share a key
+		func(c *call) bool { return !c.cancelled },
+		func(*call) bool { return true },
+	} {
+		if i := slices.IndexFunc(calls, fits); i >= 0 {
+			return calls[i]
+		}
+	}
+	return nil
+}
+
 // end ends the call that has this id in the channel's scope.
 func (s *session) end(ch *channel, id gjson.Result, e ending) { s.endOne(ch, id, e, false) }
 
@@ -156,10 +207,8 @@ func (s *session) endOne(ch *channel, id gjson.Result, e ending, own bool) {
 	if own {
 		calls = slices.DeleteFunc(slices.Clone(calls), func(c *call) bool { return c.via != ch })
 	}
-	if len(calls) > 0 {
-		// Integers too large for a float64 share a key, and differ in spelling.
-		sameSpelling := slices.IndexFunc(calls, func(c *call) bool { return c.id == id.Raw })
-		s.finish(calls[max(0, sameSpelling)], e)
+	if c := answeredFirst(calls, id); c != nil {
+		s.finish(c, e)
 	}
 }
 
@@ -175,8 +224,22 @@ func (s *session) expire(ch *channel, after time.Duration, e ending) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range ch.open {
-		c.expiry = time.AfterFunc(after, func() { s.endChannel(ch, e) })
+		s.expireCall(c, after, e)
 	}
+}
+
+// expireCall needs s.mu.
+func (s *session) expireCall(c *call, after time.Duration, e ending) {
+	if c.expiry != nil {
+		return
+	}
+	c.expiry = time.AfterFunc(after, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if c.via.open[c] {
+			s.finish(c, e)
+		}
+	})
 }
 
 // endScope ends the calls of one scope.
@@ -216,6 +279,9 @@ func (s *session) finish(c *call, e ending) {
 	}
 	if c.expiry != nil {
 		c.expiry.Stop()
+	}
+	if c.cancelled && e.outcome == ingest.Unknown && e.response.size == 0 {
+		e.reason = "cancelled"
 	}
 	s.ended(c, e)
 }

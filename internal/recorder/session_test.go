@@ -59,7 +59,16 @@ func TestConversations(t *testing.T) {
 			[]string{`"tool":"(unnamed)","error":{"code":-32602},"outcome":"error","id":1`}},
 		"cancelled, then answered": {
 			[]string{">" + request("1", "1"), `>{"method":"notifications/cancelled","params":{"requestId":1}}`, "<" + response("1", "{}")},
-			[]string{`"tool":"t","args":1,"outcome":"unknown","ended":"cancelled","id":1`}},
+			[]string{`"tool":"t","args":1,"result":{},"outcome":"ok","id":1`}},
+		"cancelled, and its id used again": {
+			[]string{">" + request("1", "1"), `>{"method":"notifications/cancelled","params":{"requestId":1}}`, ">" + request("1", "2"), "<" + response("1", "{}")},
+			[]string{`"tool":"t","args":1,"outcome":"unknown","ended":"cancelled","id":1`, `"tool":"t","args":2,"result":{},"outcome":"ok","id":1`}},
+		"names in another case": {
+			[]string{`>{"ID":1,"method":"ping","Method":"tools/call","Params":{"NAME":"t","Arguments":1}}`, "<" + response("1", "{}")},
+			[]string{`"tool":"t","args":1,"result":{},"outcome":"ok","id":1`}},
+		"a name in two cases": {
+			[]string{`>{"id":1,"method":"tools/call","params":{"name":"t","Name":"u"}}`, "<" + response("1", "{}")},
+			[]string{`"tool":"t","requestText":"{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"t\",\"Name\":\"u\"}}","result":{},"outcome":"ok","id":1`}},
 		"input required": {
 			[]string{">" + request("1", "1"), "<" + response("1", `{"resultType":"input_required"}`)},
 			[]string{`"tool":"t","args":1,"result":{"resultType":"input_required"},"outcome":"unknown","ended":"input required","id":1`}},

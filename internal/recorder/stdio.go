@@ -83,7 +83,7 @@ type streams struct {
 func (s *streams) fromClient(m message) {
 	s.noteIfMCP(m, "method")
 	s.calls.request(s.channel, m)
-	s.calls.end(s.channel, m.cancels(), unknown("cancelled"))
+	s.calls.cancel(s.channel, m.cancels())
 }
 
 func (s *streams) fromServer(m message) {
