@@ -42,7 +42,8 @@ func Find(ctx context.Context, blocks []*vault.Block, read func(*vault.Block) ([
 			},
 			func(_ int, all []found) error {
 				for _, f := range all {
-					if members = append(members, f.Member); !f.IsCall && f.outcome != "" {
+					members = append(members, f.Member)
+					if !f.IsCall && f.outcome != "" {
 						outcomes[f.Place] = f.outcome
 					}
 				}

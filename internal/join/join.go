@@ -27,7 +27,7 @@ const (
 
 // A Member is an entry that may be a part of a call, or have one.
 type Member struct {
-	id      uint64 // stands for the log's id, the host and the source
+	id      uint64 // a hash of the log's id, the host and the source
 	time    int64
 	session uint32
 
@@ -36,7 +36,7 @@ type Member struct {
 	IsCall bool
 
 	role    event.Role
-	follows bool
+	follows bool // its id alone ties it to a call
 }
 
 // An id of this length is no counter, so any line that has it is about the call.
@@ -89,7 +89,8 @@ func Links(members []Member) iter.Seq[Link] {
 			for n < len(rest) && rest[n].id == rest[0].id {
 				n++
 			}
-			links, rest = linkOneID(links[:0], rest[:n]), rest[n:]
+			links = linkOneID(links[:0], rest[:n])
+			rest = rest[n:]
 			for _, link := range links {
 				if !yield(link) {
 					return
@@ -120,7 +121,8 @@ func (x *exchange) answer(links []Link) []Link {
 	for i, response := range x.responses {
 		links = append(links, Link{*response, *x.open[left+i], Answers})
 	}
-	x.open, x.responses = x.open[:left], nil
+	x.open = x.open[:left]
+	x.responses = nil
 	return links
 }
 
@@ -140,7 +142,8 @@ func linkOneID(links []Link, members []Member) []Link {
 		switch {
 		case m.role == event.Unanswered:
 			links = x.answer(links)
-			x.open, x.latest = append(x.open, m), m
+			x.open = append(x.open, m)
+			x.latest = m
 		case m.IsCall:
 			x.latest = m
 		case m.role == event.LoneResponse && len(x.responses) < len(x.open):

@@ -29,7 +29,7 @@ type File struct {
 	replace bool
 
 	file      *os.File // temporary, if there is a target
-	unnamed   bool     // so a kill leaves nothing of it behind
+	unnamed   bool     // the file has no name yet, so a kill leaves nothing behind
 	buffer    *bufio.Writer
 	digest    hash.Hash
 	size      int64
@@ -63,7 +63,8 @@ func (f *File) open() (err error) {
 	case f.target == "":
 		f.file, err = os.OpenFile(f.Name, os.O_WRONLY, 0)
 	default:
-		if f.file, f.unnamed = createUnnamed(filepath.Dir(f.target)); !f.unnamed {
+		f.file, f.unnamed = createUnnamed(filepath.Dir(f.target))
+		if !f.unnamed {
 			f.file, err = os.CreateTemp(filepath.Dir(f.target), temporaryPrefix+"*.tmp") // mode 0600
 		}
 	}
@@ -78,6 +79,7 @@ func (f *File) open() (err error) {
 	return nil
 }
 
+// unbuffered is what a File's buffer writes to. It counts and hashes the bytes, and notices a closed pipe.
 type unbuffered struct{ f *File }
 
 func (u unbuffered) Write(p []byte) (int, error) {
@@ -89,7 +91,8 @@ func (u unbuffered) Write(p []byte) (int, error) {
 		u.f.digest.Write(p[:n])
 	}
 	u.f.size += int64(n)
-	if u.f.abandoned = ClosedPipe(err); u.f.abandoned {
+	u.f.abandoned = ClosedPipe(err)
+	if u.f.abandoned {
 		return len(p), nil
 	}
 	return n, u.f.failure(err)
@@ -98,7 +101,7 @@ func (u unbuffered) Write(p []byte) (int, error) {
 // ClosedPipe reports whether a write to a file failed because its reader has
 // gone. The program must handle SIGPIPE, or that would have killed it.
 func ClosedPipe(err error) bool {
-	if !errors.As(err, new(*fs.PathError)) {
+	if _, ok := errors.AsType[*fs.PathError](err); !ok {
 		return false // a network connection can break too
 	}
 	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // Windows has no EPIPE
@@ -114,7 +117,7 @@ func (f *File) finish() error {
 			return f.failure(err)
 		}
 	}
-	if !f.unnamed { // one that is would be gone
+	if !f.unnamed { // closing a file with no name would delete it
 		if err := f.file.Close(); err != nil {
 			return f.failure(err)
 		}

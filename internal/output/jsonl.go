@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"time"
 	"unicode"
+
+	"trailctl/internal/event"
 )
 
 type jsonEncoder struct {
@@ -64,7 +65,7 @@ func appendJSON(b []byte, k kind, c *cell) []byte {
 	case k == integerKind:
 		return strconv.AppendInt(b, c.number, 10)
 	case k == timeKind:
-		return append(appendTime(append(b, '"'), c.number), '"')
+		return append(event.At(c.number).Append(append(b, '"')), '"')
 	case k == textsKind:
 		b = append(b, '[')
 		for _, text := range c.texts {
@@ -98,14 +99,6 @@ func appendNullable(b []byte, s *string) []byte {
 	return appendString(b, *s)
 }
 
-// appendTime spells a time as a record does. Package time is quick only for its own RFC 3339 layout.
-func appendTime(b []byte, millis int64) []byte {
-	t := time.UnixMilli(millis).UTC()
-	b = t.AppendFormat(b, time.RFC3339)
-	ms := t.Nanosecond() / 1e6
-	return append(b[:len(b)-1], '.', '0'+byte(ms/100), '0'+byte(ms/10%10), '0'+byte(ms%10), 'Z')
-}
-
 // plainText returns a cell for the formats that have no types: a list as JSON, and nothing for null.
 func plainText(k kind, c *cell) string {
 	var scratch [32]byte
@@ -117,7 +110,7 @@ func plainText(k kind, c *cell) string {
 	case k == integerKind:
 		return strconv.FormatInt(c.number, 10)
 	case k == timeKind:
-		return string(appendTime(scratch[:0], c.number))
+		return string(event.At(c.number).Append(scratch[:0]))
 	}
 	return string(SafeJSON(appendJSON(make([]byte, 0, 256), k, c)))
 }

@@ -93,7 +93,7 @@ func (e *parquetEncoder) write(cells []cell) error {
 	return e.flush()
 }
 
-// addList adds one row's n list items to a leaf, whose definition level is defined where an item has a value.
+// addList adds the n items of one row's list to a leaf column. Defined is the definition level of an item that is not null.
 func (e *parquetEncoder) addList(leaf, n, defined int, item func(int) *string) {
 	if n == 0 {
 		e.add(leaf, parquet.NullValue(), 0, 0)
@@ -127,7 +127,8 @@ func (e *parquetEncoder) flush() error {
 		e.leaves[i] = e.leaves[i][:0]
 	}
 	e.group += e.batch
-	e.text, e.batch = e.text[:0], 0
+	e.text = e.text[:0]
+	e.batch = 0
 	if e.group < parquetGroupBytes {
 		return nil
 	}

@@ -18,7 +18,7 @@ type CallWriter struct {
 	tables []*output.Writer[reconcile.Call]
 }
 
-// NewCallWriter starts a table in each of files. A terminal's has fewer columns, and the events only if it is told to.
+// NewCallWriter starts a table in each of files. The terminal format has fewer columns, and has the events only if withEvents is set.
 func NewCallWriter(files []*output.File, withEvents bool) (*CallWriter, error) {
 	w := new(CallWriter)
 	for _, f := range files {

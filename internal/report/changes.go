@@ -24,7 +24,8 @@ func distinctChanges(all []reconcile.Change) (changes, hashes []reconcile.Change
 		case inRequest && (c.Field == "eventHash" || c.Field == "argsHash"), inResponse && c.Field == "resultHash":
 			hashes = append(hashes, c)
 		case !strings.HasPrefix(strings.TrimPrefix(c.Field, "response "), "$"):
-			changes, named = append(changes, c), append(named, c)
+			changes = append(changes, c)
+			named = append(named, c)
 		default:
 			i := slices.IndexFunc(named, func(n reconcile.Change) bool { return spells(c.Registered, n.Registered) && spells(c.Found, n.Found) })
 			if i >= 0 {
@@ -37,7 +38,7 @@ func distinctChanges(all []reconcile.Change) (changes, hashes []reconcile.Change
 	return changes, hashes
 }
 
-// spells reports whether some JSON text is the string value. Both can be absent.
+// spells reports whether text is the JSON for the string value, or both are nil.
 func spells(text, value *string) bool {
 	if text == nil || value == nil {
 		return text == value

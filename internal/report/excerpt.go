@@ -12,7 +12,8 @@ import (
 func clip(s string, limit int) string {
 	if len(s) > limit {
 		for i := range s {
-			if limit--; limit < 0 {
+			limit--
+			if limit < 0 {
 				return terminal.Text(s[:i]) + "…"
 			}
 		}

@@ -8,31 +8,31 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"trailctl/ingest"
+	"trailctl/internal/event"
 	"trailctl/reconcile"
 )
 
 const (
-	foldFrom      = 10 // findings in a run
-	listedDefault = 50 // entries for each verdict, so that no verdict crowds out another
+	foldFrom      = 10 // findings in a series
+	listedDefault = 50 // items for each verdict, so that no verdict crowds out another
 	listedWithAll = 2000
 	listedChanges = 12
 	listedServers = 3
 )
 
-// A listing keeps the entries of a terminal report.
+// A listing keeps the items of a terminal report.
 type listing struct {
 	all     bool
-	entries []entry
+	items   []item
 	listed  map[reconcile.Verdict]int
 	omitted map[reconcile.Verdict]int64
 	folded  bool
 	opened  bool // some finding came with its original events
-	run     run
+	series  series
 }
 
-// An entry is one finding, or one folded run. Its text is safe to print.
-type entry struct {
+// An item is one finding, or one folded series. Its text is safe to print.
+type item struct {
 	verdict reconcile.Verdict
 	time    string    // sorts as text
 	call    [4]string // time, server, tool and actor
@@ -41,43 +41,44 @@ type entry struct {
 	remark  string // the place and the note
 }
 
-// A run is consecutive findings that differ only in their calls.
-type run struct {
-	first    []finding // up to foldFrom of them
-	length   int64
-	from, to ingest.Time
-	servers  []string // up to one more than are listed
+// A series is consecutive findings that differ only in their calls. A long one is listed as one item.
+type series struct {
+	first   []finding // up to foldFrom of them
+	length  int64
+	span    event.Span
+	servers []string // up to one more than are listed
 }
 
 func (l *listing) add(f *finding) error {
 	l.opened = l.opened || len(f.Original) > 0
 	folds := !l.all && len(f.Changes) == 0 && f.Verdict != reconcile.Inserted && f.Kind != reconcile.AboutVault
-	if first := l.run.first; !folds || len(first) > 0 && (f.Verdict != first[0].Verdict || f.Kind != first[0].Kind || f.Note != first[0].Note) {
-		l.endRun()
+	if !folds || !l.series.accepts(f) {
+		l.endSeries()
 	}
 	if folds {
-		l.run.add(f)
+		l.series.add(f)
 	} else if l.hasRoom(f.Verdict, 1) {
-		l.entries = append(l.entries, entryOf(f))
+		l.items = append(l.items, itemOf(f))
 	}
 	return nil
 }
 
-func (l *listing) endRun() {
-	r := &l.run
+func (l *listing) endSeries() {
+	r := &l.series
 	if r.length < foldFrom {
 		for i := range r.first {
 			if l.hasRoom(r.first[i].Verdict, 1) {
-				l.entries = append(l.entries, entryOf(&r.first[i]))
+				l.items = append(l.items, itemOf(&r.first[i]))
 			}
 		}
 	} else if l.hasRoom(r.first[0].Verdict, r.length) {
-		l.entries, l.folded = append(l.entries, r.entry()), true
+		l.items = append(l.items, r.item())
+		l.folded = true
 	}
-	*r = run{first: r.first[:0], servers: r.servers[:0]}
+	*r = series{first: r.first[:0], servers: r.servers[:0]}
 }
 
-// hasRoom takes up one entry for so many findings, or else counts them as omitted.
+// hasRoom takes up one item for so many findings, or else counts them as omitted.
 func (l *listing) hasRoom(v reconcile.Verdict, findings int64) bool {
 	if l.listed[v] < listedDefault || l.all && l.listed[v] < listedWithAll {
 		l.listed[v]++
@@ -87,27 +88,25 @@ func (l *listing) hasRoom(v reconcile.Verdict, findings int64) bool {
 	return false
 }
 
-func (r *run) add(f *finding) {
-	if r.length++; r.length <= foldFrom {
+func (r *series) accepts(f *finding) bool {
+	return len(r.first) == 0 || f.Verdict == r.first[0].Verdict && f.Kind == r.first[0].Kind && f.Note == r.first[0].Note
+}
+
+func (r *series) add(f *finding) {
+	r.length++
+	if r.length <= foldFrom {
 		r.first = append(r.first, *f)
 	}
-	if t := f.Record.Time; t.Valid {
-		if !r.from.Valid || t.Millis < r.from.Millis {
-			r.from = t
-		}
-		if !r.to.Valid || t.Millis > r.to.Millis {
-			r.to = t
-		}
-	}
+	r.span.Add(f.Record.Time)
 	if server := f.Record.Server; server != "" && len(r.servers) <= listedServers && !slices.Contains(r.servers, server) {
 		r.servers = append(r.servers, server)
 	}
 }
 
-func (r *run) entry() entry {
-	e := entry{verdict: r.first[0].Verdict, time: r.from.String(), prose: count(r.length, nounOf(r.first[0].Kind)), remark: clip(r.first[0].Note, 500)}
-	if r.from.Valid {
-		e.prose += fmt.Sprintf(", %s to %s", r.from, r.to)
+func (r *series) item() item {
+	e := item{verdict: r.first[0].Verdict, time: r.span.From.String(), prose: count(r.length, nounOf(r.first[0].Kind)), remark: clip(r.first[0].Note, 500)}
+	if !r.span.IsZero() {
+		e.prose += fmt.Sprintf(", %s to %s", r.span.From, r.span.To)
 	}
 	if len(r.servers) > listedServers {
 		e.prose += ", on several servers"
@@ -117,8 +116,8 @@ func (r *run) entry() entry {
 	return e
 }
 
-func entryOf(f *finding) entry {
-	e := entry{verdict: f.Verdict, time: f.Record.Time.String(), remark: clip(f.Note, 500)}
+func itemOf(f *finding) item {
+	e := item{verdict: f.Verdict, time: f.Record.Time.String(), remark: clip(f.Note, 500)}
 	if r := f.Record; f.Kind == reconcile.AboutVault {
 		e.prose, e.remark = e.remark, ""
 	} else {
@@ -138,12 +137,12 @@ func entryOf(f *finding) entry {
 		}
 	}
 	if f.Verdict == reconcile.Missing || f.Verdict == reconcile.Inserted {
-		for _, event := range f.Original {
-			e.details = append(e.details, "original: "+clipEvent(event, 400))
+		for _, text := range f.Original {
+			e.details = append(e.details, "original: "+clipEvent(text, 400))
 		}
 	}
-	for _, event := range f.Logged {
-		e.details = append(e.details, "logged: "+clipEvent(event, 400))
+	for _, text := range f.Logged {
+		e.details = append(e.details, "logged: "+clipEvent(text, 400))
 	}
 	if f.Verdict != reconcile.Intact && f.SourceFile != "" {
 		place := clip(f.SourceFile, 200)

@@ -81,6 +81,7 @@ type pageRow struct {
 	Shared      *pageShared         `json:"shared,omitzero"` // absent while it stays the same
 }
 
+// pageShared has the fields that consecutive rows mostly share, and that are written only when they change.
 type pageShared struct {
 	File         string `json:"file"`
 	Note         string `json:"note"`
@@ -187,7 +188,7 @@ func (p *page) finish(s reconcile.Summary) error {
 	view.ByServer, view.MoreServers = worstServers(s.ByServer)
 	body, err := template.New("page").Funcs(template.FuncMap{
 		"comma": humanize.Comma, "count": count, "text": terminal.Text, "clip": clip, "meaning": meaning, "causeName": causeName,
-		"rowsOf": func(e toldEpisode) string { return rowsOf(e.Episode, s.Episodes) },
+		"rowsOf": func(e wordedEpisode) string { return rowsOf(e.Episode, s.Episodes) },
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -200,8 +201,8 @@ func (p *page) finish(s reconcile.Summary) error {
 	return err
 }
 
-// rowsOf returns the fragment of the view that lists an episode's rows. It names
-// a kind or a cause only where another of all the episodes makes that matter.
+// rowsOf returns the URL fragment that lists an episode's rows. It filters by
+// kind or by cause only if another episode with the same verdict differs in that.
 func rowsOf(e reconcile.Episode, all []reconcile.Episode) string {
 	view := url.Values{"verdict": {string(e.Verdict)}}
 	for _, other := range all {

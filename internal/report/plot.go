@@ -95,7 +95,8 @@ func plotOf(s reconcile.Summary) *plot {
 			}
 		}
 		if l.Peak > 0 {
-			p.Lanes, p.Bottom = append(p.Lanes, l), l.Base
+			p.Lanes = append(p.Lanes, l)
+			p.Bottom = l.Base
 		}
 	}
 	p.Axis, p.Seconds = a, step
@@ -115,7 +116,8 @@ func (a *axis) fitWindow(s reconcile.Summary) *window {
 	from, to := unprotected.From.Unix(), unprotected.To.Unix()
 	w := &window{Label: "unprotected: " + duration(reconcile.Seconds(to-from))}
 	end := plotRight
-	if w.Cut = to-a.To > (a.To-a.From)/3; w.Cut {
+	w.Cut = to-a.To > (a.To-a.From)/3
+	if w.Cut {
 		a.Right -= stubWidth
 	} else {
 		a.To = max(a.To, to)

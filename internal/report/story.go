@@ -14,52 +14,52 @@ import (
 )
 
 const (
-	toldNames  = 3
-	toldLength = 60 // characters of a name
+	shownNames = 3
+	nameLength = 60 // characters of a name
 )
 
 // A story is a summary's episodes and causes in words. Its text is safe to print.
 type story struct {
-	Episodes []toldEpisode // those under no cause
-	Causes   []toldCause
+	Episodes []wordedEpisode // those under no cause
+	Causes   []wordedCause
 }
 
-type toldEpisode struct {
+type wordedEpisode struct {
 	reconcile.Episode
 	Text    string `json:"text"`
 	Command string `json:"-"`
 }
 
-type toldCause struct {
+type wordedCause struct {
 	reconcile.Cause
-	Question string        `json:"question"`
-	Remedy   string        `json:"-"` // leads up to Command
-	Command  string        `json:"-"`
-	Episodes []toldEpisode `json:"-"`
+	Question string          `json:"question"`
+	Remedy   string          `json:"-"` // leads up to Command
+	Command  string          `json:"-"`
+	Episodes []wordedEpisode `json:"-"`
 }
 
-func storyOf(s reconcile.Summary) (told story) {
-	under := func(kind reconcile.CauseKind) []toldEpisode {
-		return slices.DeleteFunc(tellEpisodes(s), func(e toldEpisode) bool { return e.Cause != kind })
+func storyOf(s reconcile.Summary) (worded story) {
+	under := func(kind reconcile.CauseKind) []wordedEpisode {
+		return slices.DeleteFunc(wordEpisodes(s), func(e wordedEpisode) bool { return e.Cause != kind })
 	}
-	told.Episodes = under("")
+	worded.Episodes = under("")
 	for _, c := range s.Causes {
-		cause := toldCause{Cause: c, Question: question(c), Episodes: under(c.Kind)}
+		cause := wordedCause{Cause: c, Question: question(c), Episodes: under(c.Kind)}
 		cause.Remedy, cause.Command = remedy(c)
-		told.Causes = append(told.Causes, cause)
+		worded.Causes = append(worded.Causes, cause)
 	}
-	return told
+	return worded
 }
 
-func tellEpisodes(s reconcile.Summary) (told []toldEpisode) {
+func wordEpisodes(s reconcile.Summary) (worded []wordedEpisode) {
 	for _, e := range s.Episodes {
-		episode := toldEpisode{Episode: e, Text: episodeSentence(e, s.Subject)}
+		episode := wordedEpisode{Episode: e, Text: episodeSentence(e, s.Subject)}
 		if len(e.Search) > 0 {
 			episode.Command = "trailctl " + shellWords(e.Search...)
 		}
-		told = append(told, episode)
+		worded = append(worded, episode)
 	}
-	return told
+	return worded
 }
 
 // episodeSentence gives the time, the host, the actor and the tools, as far as the findings have them.
@@ -73,7 +73,7 @@ func episodeSentence(e reconcile.Episode, subject reconcile.Subject) string {
 	if host, only := e.Hosts.Only(); !only {
 		place += ", several hosts"
 	} else if host != "" {
-		place += ", " + clip(host, toldLength)
+		place += ", " + clip(host, nameLength)
 	}
 	noun := nounOf(e.Kind)
 	if subject == reconcile.Receipts {
@@ -86,7 +86,7 @@ func episodeSentence(e reconcile.Episode, subject reconcile.Subject) string {
 	if actor, only := e.Actors.Only(); !only {
 		what += " by several actors" + sharesOf(e.Actors)
 	} else if actor != "" {
-		what += " by " + clip(actor, toldLength)
+		what += " by " + clip(actor, nameLength)
 	}
 	return place + ": " + what + " " + agree(e.Findings, predicates[e.Verdict][0], predicates[e.Verdict][1]) + sharesOf(e.Tools) + "."
 }
@@ -94,14 +94,14 @@ func episodeSentence(e reconcile.Episode, subject reconcile.Subject) string {
 // sharesOf lists the largest shares in brackets, or returns "" if there is no name to give.
 func sharesOf(s reconcile.Shares) string {
 	if name, only := s.Only(); only && name != "" {
-		return " (" + clip(name, toldLength) + ")"
+		return " (" + clip(name, nameLength) + ")"
 	} else if only || len(s.Largest) == 0 {
 		return ""
 	}
 	var parts []string
 	for i, share := range s.Largest {
-		if i < toldNames {
-			parts = append(parts, cmp.Or(clip(share.Name, toldLength), "unnamed")+" "+humanize.Comma(share.Findings))
+		if i < shownNames {
+			parts = append(parts, cmp.Or(clip(share.Name, nameLength), "unnamed")+" "+humanize.Comma(share.Findings))
 		} else {
 			s.Rest += share.Findings
 		}
@@ -170,14 +170,14 @@ func namesOf(c reconcile.Cause) string {
 }
 
 func nameSeries(names []string) string {
-	var told []string
-	for _, name := range names[:min(len(names), toldNames)] {
-		told = append(told, clip(name, toldLength))
+	var worded []string
+	for _, name := range names[:min(len(names), shownNames)] {
+		worded = append(worded, clip(name, nameLength))
 	}
-	if len(names) > toldNames {
-		told = append(told, "others")
+	if len(names) > shownNames {
+		worded = append(worded, "others")
 	}
-	return english.WordSeries(told, "and")
+	return english.WordSeries(worded, "and")
 }
 
 // remedy says how to settle a cause's findings, if it is the true one.

@@ -25,8 +25,8 @@ type summaryFile struct {
 	ExitCode   int    `json:"exit_code"`
 
 	// These stand in for the Summary's own, and add their sentences.
-	Episodes []toldEpisode `json:"episodes"`
-	Causes   []toldCause   `json:"causes"`
+	Episodes []wordedEpisode `json:"episodes"`
+	Causes   []wordedCause   `json:"causes"`
 
 	reconcile.Summary
 	Outputs []writtenFile `json:"outputs"`
@@ -44,7 +44,7 @@ type writtenFile struct {
 // WriteSummary writes a check's result and basis as JSON, with the hash of each output.
 func WriteSummary(w io.Writer, s reconcile.Summary, run Invocation) error {
 	summary := summaryFile{Conclusion: conclude(s).String(), ExitCode: run.ExitCode, Summary: s, Version: version.String(), Command: run.Command}
-	summary.Episodes, summary.Causes = tellEpisodes(s), storyOf(s).Causes
+	summary.Episodes, summary.Causes = wordEpisodes(s), storyOf(s).Causes
 	for _, f := range run.Outputs {
 		if err := f.Flush(); err != nil {
 			return err

@@ -48,13 +48,13 @@ func Brief(w io.Writer, isTerminal bool, s reconcile.Summary) error {
 }
 
 func (t *text) finish(s reconcile.Summary) error {
-	t.endRun()
+	t.endSeries()
 	p := &printer{palette: t.palette, width: t.width}
 	p.conclusion(s)
 	p.story(storyOf(s))
 	p.totals(s.Totals)
-	slices.SortStableFunc(t.entries, func(a, b entry) int { return strings.Compare(a.time, b.time) })
-	p.entries(t.entries)
+	slices.SortStableFunc(t.items, func(a, b item) int { return strings.Compare(a.time, b.time) })
+	p.items(t.items)
 	if advice := t.advice(s); len(advice) > 0 {
 		p.blank()
 		for _, line := range advice {
@@ -108,7 +108,8 @@ func wrap(s string, width int) (lines []string) {
 		} else if comma := strings.LastIndexByte(line, ','); comma > width/2 {
 			line = s[:comma+1]
 		}
-		lines, s = append(lines, line), strings.TrimPrefix(s[len(line):], " ")
+		lines = append(lines, line)
+		s = strings.TrimPrefix(s[len(line):], " ")
 	}
 	return append(lines, s)
 }
@@ -153,23 +154,21 @@ func (p *printer) command(s style, line string) {
 func (p *printer) totals(t reconcile.Totals) {
 	p.blank()
 	sum := humanize.Comma(t.Sum())
-	for _, v := range reconcile.Verdicts {
-		if n := t.Of(v); n > 0 || v == reconcile.Intact {
-			fmt.Fprintf(p, "  %*s %s\n", len(sum), humanize.Comma(n), p.paint(verdictStyle(v), string(v)))
-		}
+	for _, v := range occurring(t) {
+		fmt.Fprintf(p, "  %*s %s\n", len(sum), humanize.Comma(t.Of(v)), p.paint(verdictStyle(v), string(v)))
 	}
 	if t.Sum() != t.Intact {
 		fmt.Fprintf(p, "  %s in all\n", sum)
 	}
 }
 
-func (p *printer) entries(entries []entry) {
-	if len(entries) == 0 {
+func (p *printer) items(items []item) {
+	if len(items) == 0 {
 		return
 	}
 	heading := [4]string{"TIME", "SERVER", "TOOL", "ACTOR"}
 	indent, widths := len("VERDICT  "), [4]int{}
-	for _, e := range entries {
+	for _, e := range items {
 		indent = max(indent, len(e.verdict)+2)
 		for i, cell := range e.call {
 			if cell != "" {
@@ -189,7 +188,7 @@ func (p *printer) entries(entries []entry) {
 		fmt.Fprintln(p, p.paint(dim, runewidth.FillRight("VERDICT", indent)+row(heading)))
 	}
 	inside := strings.Repeat(" ", indent+2)
-	for _, e := range entries {
+	for _, e := range items {
 		lead := p.paint(verdictStyle(e.verdict), runewidth.FillRight(string(e.verdict), indent))
 		if e.call[0] != "" {
 			p.hang(lead, indent, plain, row(e.call))

@@ -63,7 +63,8 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 		switch {
 		case n == 0:
 		case noun != named:
-			clauses, named = append(clauses, count(n, noun)+" "+agree(n, one, many)), noun
+			clauses = append(clauses, count(n, noun)+" "+agree(n, one, many))
+			named = noun
 		default:
 			clauses = append(clauses, humanize.Comma(n)+" "+agree(n, one, many))
 		}
@@ -89,10 +90,11 @@ func sentenceOf(s reconcile.Summary) (headline, detail string) {
 		say(reconcile.Modified, reconcile.Missing, reconcile.Inserted)
 		if s.FalseProof {
 			t.Corrupt--
-			clauses, named = append(clauses, "the proof of completeness is false"), ""
+			clauses = append(clauses, "the proof of completeness is false")
+			named = ""
 		}
 		if s.Subject == reconcile.Receipts {
-			clause(t.Corrupt, noun, "disagrees with the registry", "disagree with the registry")
+			clause(t.Corrupt, noun, predicates[reconcile.Corrupt][0], predicates[reconcile.Corrupt][1])
 		} else if t.Corrupt > 0 {
 			clauses = append(clauses, "the vault disagrees with the registry in "+count(t.Corrupt, "place"))
 		}
