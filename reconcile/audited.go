@@ -24,13 +24,13 @@ type auditedVault struct {
 	view  *audit.RegistryView
 	runs  map[*vault.Run]*audit.Run
 
-	index   *compare.Index
-	joins   joins
-	faulty  map[*compare.Block][]bool // for each row of a block that is not sound
-	prints  map[*compare.Block]uint64 // of each block that was inspected
-	hosts   map[string]bool           // those of the scope's that have an entry in it
-	covered event.Span
-	lost    []event.Span // where the vault has lost entries that the log may have
+	index        *compare.Index
+	joins        joins
+	faulty       map[*compare.Block][]bool // for each row of a block that is not sound
+	fingerprints map[*compare.Block]uint64 // of each inspected block, to notice if it changes during the check
+	hosts        map[string]bool           // the hosts that have an entry in the scope, if that names any
+	covered      event.Span
+	lost         []event.Span // where the vault has lost entries that the log may have
 }
 
 // auditVault recomputes the root and the leaf of every entry in the scope, and checks them against their checkpoints.
@@ -42,7 +42,7 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	}
 	a := &auditedVault{
 		Chain: chain, vault: v, view: view, runs: map[*vault.Run]*audit.Run{}, index: compare.NewIndex(v),
-		faulty: map[*compare.Block][]bool{}, prints: map[*compare.Block]uint64{}, hosts: map[string]bool{},
+		faulty: map[*compare.Block][]bool{}, fingerprints: map[*compare.Block]uint64{}, hosts: map[string]bool{},
 	}
 	var blocks []*vault.Block
 	for _, r := range a.Runs {
@@ -59,7 +59,11 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 				a.lose(r, segment.Span)
 				a.report(r, fmt.Sprintf("%v, so %d entries cannot be checked", err, segment.Entries))
 			}
-			blocks = append(blocks, slices.DeleteFunc(all, func(b *vault.Block) bool { return segment.Kind != event.SecondVersion && !need.Has(&b.Extent) })...)
+			for _, b := range all {
+				if need.Block(b) {
+					blocks = append(blocks, b)
+				}
+			}
 		}
 	}
 	if err := a.inspect(ctx, blocks, opts); err != nil {
@@ -69,7 +73,7 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	a.joins.settle()
 	a.index.Damaged = func(err error) error {
 		if damage, ok := errors.AsType[*vault.Damage](err); ok {
-			a.report(outOfScope, damage.Cause.Error())
+			a.report(unjudgedRun, damage.Cause.Error())
 			return nil
 		}
 		return err
@@ -77,7 +81,8 @@ func auditVault(ctx context.Context, v *vault.Vault, view *audit.RegistryView, o
 	return a, nil
 }
 
-// settleCovered leaves out of the covered span the times in which a call that the trail lacks need not be an insertion.
+// settleCovered computes the covered span. It leaves out pruned time, and the last minute
+// of a running follow: a call that the trail lacks then need not be an insertion.
 func (a *auditedVault) settleCovered() {
 	from, to := int64(math.MinInt64), int64(math.MaxInt64)
 	if a.Pruned.Valid {
@@ -88,8 +93,10 @@ func (a *auditedVault) settleCovered() {
 	}
 	for _, r := range a.Runs {
 		if c := &r.Covers; !c.IsZero() {
-			// A run that lies wholly after that still shows that the time up to it is covered.
-			if c.From.Millis, c.To.Millis = min(max(c.From.Millis, from), to), min(c.To.Millis, to); c.To.Millis < from {
+			// A run that lies wholly after the upper limit still shows that the time up to that limit is covered.
+			c.From.Millis = min(max(c.From.Millis, from), to)
+			c.To.Millis = min(c.To.Millis, to)
+			if c.To.Millis < from {
 				*c = event.Span{}
 			}
 		}
@@ -97,13 +104,16 @@ func (a *auditedVault) settleCovered() {
 	}
 }
 
-// outOfScope stands for a run that was read only because a log's event could be in it. No entry of it is judged.
-var outOfScope = &audit.Run{Run: &vault.Run{}}
+// unjudgedRun stands for a run that was read only because a log's event could be in it. No entry of it is judged.
+var unjudgedRun = &audit.Run{Run: &vault.Run{}}
 
-func (a *auditedVault) runOf(r *vault.Run) *audit.Run { return cmp.Or(a.runs[r], outOfScope) }
+func (a *auditedVault) runOf(r *vault.Run) *audit.Run { return cmp.Or(a.runs[r], unjudgedRun) }
 
+// report records damage once, although every block of a segment can show the same.
 func (a *auditedVault) report(r *audit.Run, note string) {
-	if d := (audit.Damage{Registration: &r.Registration, Note: note}); !slices.Contains(a.Damage[max(0, len(a.Damage)-trail.SegmentBlocks):], d) {
+	d := audit.Damage{Registration: &r.Registration, Note: note}
+	recent := a.Damage[max(0, len(a.Damage)-trail.SegmentBlocks):]
+	if !slices.Contains(recent, d) {
 		a.Damage = append(a.Damage, d)
 	}
 }
@@ -117,7 +127,8 @@ func (a *auditedVault) lose(r *audit.Run, span event.Span) {
 func (a *auditedVault) inspect(ctx context.Context, blocks []*vault.Block, opts *Options) error {
 	var total, done, events int64
 	for _, b := range blocks {
-		total, events = total+b.Entries, events+b.Entries+min(b.Answered, b.Entries)
+		total += b.Entries
+		events += b.Entries + min(b.Answered, b.Entries)
 	}
 	a.index.Reserve(int(min(events, 1<<26))) // a hostile manifest can claim any number
 	var sound int64                          // of the current segment's entries
@@ -134,7 +145,7 @@ func (a *auditedVault) inspect(ctx context.Context, blocks []*vault.Block, opts 
 			if in.Sound() {
 				sound += b.Entries
 			}
-			if sound == segment.Entries { // a query on the file could still see more
+			if sound == segment.Entries { // the file could still hold rows beyond those that were checked
 				if err := segment.CheckNothingAdded(b); vault.Unavailable(err) {
 					return err
 				} else if err != nil {
@@ -155,15 +166,23 @@ func (a *auditedVault) add(b *vault.Block, in *audit.Inspection, opts *Options) 
 	if in.Lost {
 		a.lose(r, b.Span)
 	}
-	block, err := a.index.AddBlock(b, in.Entries, func(row, half int) bool {
-		e := &in.Entries[row].Entry
+	expected := func(row, half int) bool {
+		e := &in.Entries[row]
+		if e.Kind == event.SecondVersion || e.Erased {
+			return false
+		}
+		if in.Faults[row] != "" { // its time and labels cannot be believed, so no scope excludes it
+			return true
+		}
 		t := e.Events()[half].Time
-		return e.Kind != event.SecondVersion && !in.Entries[row].Erased && (in.Faults[row] != "" || opts.Scope.has(e) && (!t.Valid || opts.Scope.hasTime(t)))
-	})
+		return opts.Scope.has(&e.Entry) && (!t.Valid || opts.Scope.hasTime(t))
+	}
+	block, err := a.index.AddBlock(b, in.Entries, expected)
 	if err != nil {
 		return err
 	}
-	if a.prints[block] = in.Print; !in.Sound() {
+	a.fingerprints[block] = in.Fingerprint
+	if !in.Sound() {
 		a.faulty[block] = faultyRows(in)
 	}
 	for row := range a.index.Rows(block) {
@@ -171,7 +190,8 @@ func (a *auditedVault) add(b *vault.Block, in *audit.Inspection, opts *Options) 
 		if len(opts.Scope.Hosts) > 0 && a.index.Expected(row.First()) {
 			a.hosts[row.Stream.Host] = true
 		}
-		if a.joins.add(&e.Entry, row); r.Covers != r.Manifest.Past && e.Kind != event.SecondVersion {
+		a.joins.add(&e.Entry, row)
+		if r.Covers != r.Manifest.Past && e.Kind != event.SecondVersion {
 			r.Cover(event.Span{From: e.Request.StatedTime(), To: e.Response.StatedTime()})
 		}
 	}
@@ -192,18 +212,22 @@ func (a *auditedVault) isFaulty(b *compare.Block, row int) bool {
 
 // reread returns a block's rows for a later step, as they were when they were checked.
 func (a *auditedVault) reread(b *compare.Block) (in *audit.Inspection, err error) {
-	before, inspected := a.prints[b]
-	switch in = new(audit.Inspection); {
+	before, inspected := a.fingerprints[b]
+	in = new(audit.Inspection)
+	switch {
 	case a.faulty[b] != nil:
 		in, err = audit.Inspect(b.Block)
 	case inspected:
 		in.Entries, err = b.Skim()
-		in.Print = audit.Fingerprint(in.Entries)
+		in.Fingerprint = audit.Fingerprint(in.Entries)
 	default:
 		in.Entries, err = b.Read()
 	}
-	if err != nil && !vault.Unavailable(err) || err == nil && in.Print != before {
+	if vault.Unavailable(err) {
+		return nil, err
+	}
+	if err != nil || in.Fingerprint != before {
 		return nil, fmt.Errorf("%s changed during the check; reconcile a copy that nothing else can write to", b.Segment.Name())
 	}
-	return in, err
+	return in, nil
 }

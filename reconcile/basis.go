@@ -33,7 +33,8 @@ func stateChain(t *tally, a *auditedVault, opts *Options) {
 			}
 			holder = r.Manifest.Holder
 		}
-		if t.countCheckpoint(&r.Registration); r.State > audit.Contradicted && !unconfirmed {
+		t.countCheckpoint(&r.Registration)
+		if r.State > audit.Contradicted && !unconfirmed {
 			unconfirmed = true
 			t.doubtf("Not every checkpoint is vouched for: %s.", r.Note)
 		}
@@ -69,10 +70,11 @@ func stateInputs(t *tally, c *comparedLog) {
 		return
 	}
 	t.Subject, t.CallsOnly, t.SkipShapes, t.OutOfScope = Log, c.opts.CallsOnly, c.readings.main.Skips(), c.outOfScope
-	for _, number := range c.readings.demotedBy {
+	for _, number := range c.readings.narrowedBy {
 		t.doubtf("Run %d brought shapes or a --drop that leave something out, which could hide tampering. If they are yours, give them again, or --trust-before.", number)
 	}
-	if t.Drop = c.readings.main.Drop; len(t.Drop) > 0 {
+	t.Drop = c.readings.main.Drop
+	if len(t.Drop) > 0 {
 		t.notef("These fields were dropped from each event, and nothing protects them: %s.", strings.Join(t.Drop, ", "))
 	}
 	if names := c.readings.main.Envelopes(); len(names) > 0 {

@@ -39,15 +39,15 @@ type Cause struct {
 	Names    []string  `json:"names"` // the first few of the absent servers or hosts, or the added fields
 
 	// Flags settle the findings when they are given to the same check, in place of any
-	// of the same name but --drop. They are empty if it takes a key to tell them, or an order.
+	// of the same name but --drop. They are empty if it takes a key to work them out, or an order.
 	Flags []string `json:"flags"`
 
 	// Order has the arguments of the order that settles them, with words in capitals to fill in.
 	Order []string `json:"order"`
 }
 
-// A hypothesis is a cause that the survey allows, and the findings that it has taken.
-type hypothesis struct {
+// A candidateCause is a cause that the overview allows. It counts the findings that fit it.
+type candidateCause struct {
 	Cause
 	fits func(*Finding) bool
 
@@ -57,12 +57,12 @@ type hypothesis struct {
 
 	span  event.Span
 	lag   time.Duration
-	hides map[CauseKind]bool // the causes, or "" for none, of other proof of a change that its flags would leave out
+	hides map[CauseKind]bool // the causes of the other tampering that its flags would hide; "" stands for no cause
 }
 
-func (s *survey) hypotheses() (all []*hypothesis) {
-	add := func(kind CauseKind, scope Scope, fits func(*Finding) bool) *hypothesis {
-		h := &hypothesis{Kind: kind, scope: scope, fits: fits, hides: map[CauseKind]bool{}}
+func (s *overview) candidates() (all []*candidateCause) {
+	add := func(kind CauseKind, scope Scope, fits func(*Finding) bool) *candidateCause {
+		h := &candidateCause{Kind: kind, scope: scope, fits: fits, hides: map[CauseKind]bool{}}
 		all = append(all, h)
 		return h
 	}
@@ -72,30 +72,30 @@ func (s *survey) hypotheses() (all []*hypothesis) {
 		}
 	}
 	hosts, servers := Scope{Hosts: s.hosts.inBoth}, Scope{Servers: s.servers.inBoth}
-	absent(HostNotLogged, hosts, s.hosts.notLogged, func(f *Finding) bool { return f.clues.absent && s.hosts.notLogged[f.Host] })
-	absent(HostUnknown, hosts, s.hosts.unknown, func(f *Finding) bool { return f.clues.onlyLogged && s.hosts.unknown[f.Host] })
-	absent(ServerNotLogged, servers, s.servers.notLogged, func(f *Finding) bool { return f.clues.absent && s.servers.notLogged[f.Record.Server] })
-	absent(ServerUnknown, servers, s.servers.unknown, func(f *Finding) bool { return f.clues.onlyLogged && s.servers.unknown[f.Record.Server] })
+	absent(HostNotLogged, hosts, s.hosts.notLogged, func(f *Finding) bool { return f.causeFacts.absent && s.hosts.notLogged[f.Host] })
+	absent(HostUnknown, hosts, s.hosts.unknown, func(f *Finding) bool { return f.causeFacts.onlyLogged && s.hosts.unknown[f.Host] })
+	absent(ServerNotLogged, servers, s.servers.notLogged, func(f *Finding) bool { return f.causeFacts.absent && s.servers.notLogged[f.Record.Server] })
+	absent(ServerUnknown, servers, s.servers.unknown, func(f *Finding) bool { return f.causeFacts.onlyLogged && s.servers.unknown[f.Record.Server] })
 
 	if !s.logged.IsZero() {
-		add(Retention, Scope{Since: s.logged.From.UTC()}, func(f *Finding) bool { return precedes(f.clues.lacked.To, s.logged.From) })
-		add(ExportEndsEarly, Scope{Until: justAfter(s.logged.To)}, func(f *Finding) bool { return precedes(s.logged.To, f.clues.lacked.From) })
+		add(Retention, Scope{Since: s.logged.From.UTC()}, func(f *Finding) bool { return precedes(f.causeFacts.lacked.To, s.logged.From) })
+		add(ExportEndsEarly, Scope{Until: justAfter(s.logged.To)}, func(f *Finding) bool { return precedes(s.logged.To, f.causeFacts.lacked.From) })
 	}
 	if s.logged.Overlaps(s.covered) {
 		add(BeforeTheTrail, Scope{Since: s.covered.From.UTC()}, func(f *Finding) bool {
-			return f.Verdict == Uncovered && precedes(f.clues.placed, s.covered.From)
+			return f.Verdict == Uncovered && precedes(f.causeFacts.placed, s.covered.From)
 		})
 		add(NotBackfilled, Scope{Until: justAfter(s.covered.To)}, func(f *Finding) bool {
-			return f.Verdict == Uncovered && precedes(s.covered.To, f.clues.placed)
+			return f.Verdict == Uncovered && precedes(s.covered.To, f.causeFacts.placed)
 		})
 	}
 	add(FilteredExport, Scope{}, func(f *Finding) bool {
-		return s.sharesCalls && f.Kind == AboutEvent && (f.Verdict == Uncovered && f.clues.onlyLogged ||
-			f.Verdict == Unverified && f.clues.absent && f.Method != event.TaskResult)
+		return s.sharesCalls && f.Kind == AboutEvent && (f.Verdict == Uncovered && f.causeFacts.onlyLogged ||
+			f.Verdict == Unverified && f.causeFacts.absent && f.Method != event.TaskResult)
 	}).callsOnly = true
 	add(AddedField, Scope{}, func(f *Finding) bool {
 		_, onlyAdded := addedFields(f.Changes)
-		return f.Verdict == Modified && f.clues.sameRecord && onlyAdded && f.clues.placed.Valid && !precedes(f.clues.placed, s.lastUnchanged[f.Host])
+		return f.Verdict == Modified && f.causeFacts.sameRecord && onlyAdded && f.causeFacts.placed.Valid && !precedes(f.causeFacts.placed, s.lastUnchanged[f.Host])
 	})
 	add(RegisteredLate, Scope{}, func(f *Finding) bool { return f.Verdict == Late })
 	return all
@@ -106,9 +106,9 @@ func precedes(a, b event.Time) bool { return a.Valid && b.Valid && a.Millis < b.
 // justAfter returns the least --until that includes t.
 func justAfter(t event.Time) time.Time { return t.UTC().Add(time.Millisecond) }
 
-func (h *hypothesis) take(f *Finding) {
+func (h *candidateCause) take(f *Finding) {
 	h.Findings++
-	h.span.Add(f.clues.placed)
+	h.span.Add(f.causeFacts.placed)
 	switch h.Kind {
 	case RegisteredLate:
 		h.lag = max(h.lag, f.RegisteredAt.Sub(f.Record.Time.UTC()))
@@ -122,23 +122,23 @@ func (h *hypothesis) take(f *Finding) {
 	}
 }
 
-// wouldHide reports whether a check with the hypothesis's flags might not show a finding.
-func (h *hypothesis) wouldHide(f *Finding) bool {
+// wouldHide reports whether a check with the cause's flags might not show a finding.
+func (h *candidateCause) wouldHide(f *Finding) bool {
 	return h.callsOnly && f.Kind == AboutEvent ||
-		!h.scope.hasTime(f.clues.placed) || !among(h.scope.Servers, f.Record.Server) || !among(h.scope.Hosts, f.Host)
+		!h.scope.hasTime(f.causeFacts.placed) || !among(h.scope.Servers, f.Record.Server) || !among(h.scope.Hosts, f.Host)
 }
 
 const mostAddedFields = 10
 
-// isShown reports whether the findings that it took bear it out.
-func (h *hypothesis) isShown() bool {
+// isShown reports whether enough findings fit it to offer it.
+func (h *candidateCause) isShown() bool {
 	if h.Kind == AddedField {
-		return h.Findings >= leastPattern && len(h.Names) <= mostAddedFields
+		return h.Findings >= fewestForPattern && len(h.Names) <= mostAddedFields
 	}
 	return h.Findings > 0
 }
 
-func (h *hypothesis) cause() Cause {
+func (h *candidateCause) cause() Cause {
 	c := h.Cause
 	c.Span, c.Flags = spanOf(h.span), h.scope.flags()
 	switch h.Kind {

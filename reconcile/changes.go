@@ -8,9 +8,9 @@ import (
 )
 
 // changesOf returns a modified entry's record as the log has it, how that differs,
-// and a note. Theirs is nil if the log only lacks one of the events. An event that
-// is unchanged keeps its registered fields, as does a field that one side took from
-// outside the event and the other cannot confirm.
+// and a note. Ours is the registered entry. Theirs is the log's, or nil if the log only
+// lacks one of the events. An event that is unchanged keeps its registered fields, as
+// does a field that one side took from outside the event and the other cannot confirm.
 func changesOf(ours, theirs *event.Entry, differ [2]bool) (*event.Record, []Change, string) {
 	logged := cmp.Or(theirs, &event.Entry{Record: event.Record{Outcome: event.Unknown}})
 	registered, found := &ours.Record, ours.Record
@@ -20,7 +20,7 @@ func changesOf(ours, theirs *event.Entry, differ [2]bool) (*event.Record, []Chan
 	}
 	// The same text with another label was only read in another way.
 	if differ[event.Request] && request.Exists() {
-		found.Actor = confirmed(registered.Actor, logged.Record.Actor, ours.Origins.Actor, logged.Origins.Actor)
+		found.Actor = comparableLabel(registered.Actor, logged.Record.Actor, ours.Origins.Actor, logged.Origins.Actor)
 		if request.Hash != ours.Request.Hash {
 			found.Tool, found.ArgsHash = logged.Record.Tool, logged.Record.ArgsHash
 		}
@@ -29,7 +29,7 @@ func changesOf(ours, theirs *event.Entry, differ [2]bool) (*event.Record, []Chan
 		}
 	}
 	if theirs != nil {
-		found.Server = confirmed(registered.Server, logged.Record.Server, ours.Origins.Server, logged.Origins.Server)
+		found.Server = comparableLabel(registered.Server, logged.Record.Server, ours.Origins.Server, logged.Origins.Server)
 	}
 	if differ[event.Response] {
 		found.ResultHash, found.Outcome = response.Hash, cmp.Or(logged.Record.Outcome, registered.Outcome)
@@ -62,8 +62,9 @@ func counterpart(ours, theirs *event.Entry, half int) *event.Event {
 	return theirs.Events()[half]
 }
 
-// confirmed compares a label only where both sides have it from the event, or both from a container.
-func confirmed(registered, found string, a, b event.Origin) string {
+// comparableLabel returns the label that was found if both sides have theirs from the event, or both from
+// a container. Otherwise a difference means nothing, and it returns the registered one.
+func comparableLabel(registered, found string, a, b event.Origin) string {
 	if a == b && (a == event.FromEvent || a == event.FromContainer) {
 		return found
 	}

@@ -17,20 +17,20 @@ type comparedLog struct {
 	opts     *Options
 	readings readings
 	format1  format1Span
-	audited  match.ID // the events before it were audited; the rest were opened for a log
+	audited  match.ID // the events before this id were audited; the rest were read only to match a log
 
 	sources []ingest.Source
 	logs    []*inputLog
 
 	lines        narrow.List         // for each registered event in the scope, where its last log has it
 	cut          map[match.ID]bool   // the log has the event with another cut
-	demanded     narrow.List         // 1 for the responses outside the scope, in whose place the log has another
-	lackedByCopy map[match.ID]int    // and the log that lacks it
+	demanded     narrow.List         // 1 for an event outside the scope that is judged too, because the log has another in its place
+	lackedByCopy map[match.ID]int    // the events that one log has and a copy lacks, with the number of that copy
 	forms        map[match.ID][]form // by the registered event that they are of
 
 	leftovers            leftovers
-	repeats              *match.Index // of the leftovers, so that copies give each once
-	newServers, newHosts census       // of the leftovers that are not paired
+	repeats              *match.Index // of the leftovers, so that one that several copies have is reported once
+	newServers, newHosts statsByName  // of the leftovers that are not paired
 
 	outOfScope int64
 }
@@ -46,7 +46,7 @@ type inputLog struct {
 // A form is a second version of a registered call, or a registered event with another cut.
 type form struct {
 	compare.Link
-	had bool
+	had bool // the log has this form
 }
 
 // compareLog reads the inputs, marks the registered events that they have, and pairs what is left on both sides.
@@ -100,6 +100,7 @@ func (c *comparedLog) mayBeInScope(e *event.Entry) bool {
 
 func (c *comparedLog) hasCopies(l *compare.Log) bool { return len(c.opts.Inputs) > 1 || l.OneOfSeveral }
 
+// offered notes an entry's matches, or asks for it to wait until its log is settled, if it may be left over.
 func (c *comparedLog) offered(l *compare.Log, e *event.Entry, tickets [2]match.Ticket) (wait bool, err error) {
 	var matches [2]compare.Match
 	for half, t := range tickets {
@@ -123,7 +124,8 @@ func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Ma
 			judged = judged || e.Events()[half].Exists() && c.opts.Scope.mayHave(e, half)
 			continue
 		}
-		if judged = judged || c.index.Expected(m.ID); m.ID < c.audited {
+		judged = judged || c.index.Expected(m.ID)
+		if m.ID < c.audited {
 			c.lines.Set(int(m.ID), e.Events()[half].Line)
 		}
 		if m.Cut {
@@ -138,8 +140,9 @@ func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Ma
 	}
 }
 
-// isWanted reports whether a leftover event is to be judged. The log may lack the
-// response to a request in the scope, if that came after it, but may not have another in its place.
+// isWanted reports whether a leftover event is to be judged. A request in the scope can have
+// its response after the scope's end. The log may lack that response, but not have another
+// in its place, so isWanted then marks the registered one as demanded.
 func (c *comparedLog) isWanted(e *event.Entry, half int, anchor match.ID) bool {
 	if anchor != match.None && c.index.Expected(anchor) {
 		if own := c.partner(anchor); own != match.None {
@@ -167,7 +170,8 @@ func (c *comparedLog) linkForms() {
 		of := original.Events[link.Of.Half]
 		if link.Kind == event.SecondVersion {
 			other := c.index.Partner(link.ID)
-			f.had, of = f.had || other != match.None && c.index.Matched(other), original.First()
+			f.had = f.had || other != match.None && c.index.Matched(other)
+			of = original.First()
 		}
 		c.forms[of] = append(c.forms[of], f)
 	}
@@ -200,12 +204,14 @@ func (c *comparedLog) lacks(id match.ID) bool {
 	if _, lacked := c.lackedByCopy[id]; c.index.Matched(id) && !lacked {
 		return false
 	}
-	had := func(f form) bool { return f.had }
-	if other := c.index.Partner(id); other != match.None && other < id {
-		return !slices.ContainsFunc(c.forms[id], had) &&
-			!slices.ContainsFunc(c.forms[other], func(f form) bool { return f.had && f.Kind == event.SecondVersion })
+	if slices.ContainsFunc(c.forms[id], func(f form) bool { return f.had }) {
+		return false
 	}
-	return !slices.ContainsFunc(c.forms[id], had)
+	// A second version stands for the whole call, and is listed under its request.
+	if request := c.index.Partner(id); request != match.None && request < id {
+		return !slices.ContainsFunc(c.forms[request], func(f form) bool { return f.had && f.Kind == event.SecondVersion })
+	}
+	return true
 }
 
 // isJudged reports whether a row is in the check, as itself or with the call that it is joined to.

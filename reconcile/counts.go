@@ -33,7 +33,7 @@ const (
 )
 
 // counts counts findings by name, in bounded memory. Each count that it keeps is exact:
-// once a name has been turned away, no new one is taken.
+// once one name has been counted under rest, every new name is.
 type counts struct {
 	byName map[string]int64
 	rest   int64

@@ -91,13 +91,15 @@ func membersOf(value jsontext.Value) (members, bool) {
 				return members{}, false
 			}
 			step = stepTo(name.String())
-			if repeats[step]++; repeats[step] > 1 {
+			repeats[step]++
+			if repeats[step] > 1 {
 				step = fmt.Sprintf("%s (repeat %d)", step, repeats[step]-1)
 			}
 		}
 		var member jsontext.Value
 		member, err = decoder.ReadValue()
-		m.steps, m.values[step] = append(m.steps, step), member.Clone()
+		m.steps = append(m.steps, step)
+		m.values[step] = member.Clone()
 	}
 	return m, err == nil
 }

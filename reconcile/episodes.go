@@ -82,7 +82,8 @@ func (s *stretch) add(f *Finding) {
 }
 
 func (s *stretch) join(other *stretch) {
-	if s.cluster.join(&other.cluster); other.byActor == nil {
+	s.cluster.join(&other.cluster)
+	if other.byActor == nil {
 		s.byActor = nil
 	}
 	for actor, theirs := range other.byActor {
@@ -103,8 +104,8 @@ func (s *stretch) partOf(actor string) *cluster {
 	return s.byActor[actor]
 }
 
-// A lane is the stretches of one host.
-type lane struct {
+// hostStretches has the stretches of one host.
+type hostStretches struct {
 	timed   []*stretch // in order, and over the gap apart
 	untimed *stretch
 }
@@ -112,25 +113,25 @@ type lane struct {
 // An episodeSet gathers the findings of one verdict, kind and cause, in any order and in bounded memory.
 type episodeSet struct {
 	gap       int64 // in milliseconds
-	lanes     map[string]*lane
+	byHost    map[string]*hostStretches
 	stretches int
-	rest      cluster // on hosts that have no lane
+	rest      cluster // on the hosts that there is no room for
 }
 
 func newEpisodeSet() *episodeSet {
-	return &episodeSet{gap: episodeGap.Milliseconds(), lanes: map[string]*lane{}}
+	return &episodeSet{gap: episodeGap.Milliseconds(), byHost: map[string]*hostStretches{}}
 }
 
-// laneOf returns nil for a host that there is no room for.
-func (e *episodeSet) laneOf(host string) *lane {
-	if e.lanes[host] == nil && len(e.lanes) < setHosts && e.rest.findings == 0 {
-		e.lanes[strings.Clone(host)] = &lane{untimed: newStretch()}
+// stretchesOf returns nil for a host that there is no room for.
+func (e *episodeSet) stretchesOf(host string) *hostStretches {
+	if e.byHost[host] == nil && len(e.byHost) < setHosts && e.rest.findings == 0 {
+		e.byHost[strings.Clone(host)] = &hostStretches{untimed: newStretch()}
 	}
-	return e.lanes[host]
+	return e.byHost[host]
 }
 
 func (e *episodeSet) add(f *Finding) {
-	l, t := e.laneOf(f.Host), f.Record.Time
+	l, t := e.stretchesOf(f.Host), f.Record.Time
 	if l == nil {
 		e.rest.add(f)
 		return
@@ -153,7 +154,7 @@ func (e *episodeSet) add(f *Finding) {
 }
 
 // bridge joins to a stretch those after it that are within the gap.
-func (e *episodeSet) bridge(l *lane, i int) {
+func (e *episodeSet) bridge(l *hostStretches, i int) {
 	for i+1 < len(l.timed) && l.timed[i+1].span.From.Millis-l.timed[i].span.To.Millis <= e.gap {
 		l.timed[i].join(l.timed[i+1])
 		l.timed = slices.Delete(l.timed, i+1, i+2)
@@ -162,7 +163,7 @@ func (e *episodeSet) bridge(l *lane, i int) {
 }
 
 func (e *episodeSet) bridgeAll() {
-	for _, l := range e.lanes {
+	for _, l := range e.byHost {
 		for i := 0; i < len(l.timed); i++ {
 			e.bridge(l, i)
 		}
@@ -171,8 +172,8 @@ func (e *episodeSet) bridgeAll() {
 
 // join takes in another set's findings.
 func (e *episodeSet) join(other *episodeSet) {
-	for _, host := range slices.Sorted(maps.Keys(other.lanes)) {
-		theirs, l := other.lanes[host], e.laneOf(host)
+	for _, host := range slices.Sorted(maps.Keys(other.byHost)) {
+		theirs, l := other.byHost[host], e.stretchesOf(host)
 		if l == nil {
 			for _, s := range append(theirs.timed, theirs.untimed) {
 				e.rest.join(&s.cluster)
@@ -180,7 +181,8 @@ func (e *episodeSet) join(other *episodeSet) {
 			continue
 		}
 		l.untimed.join(theirs.untimed)
-		l.timed, e.stretches = append(l.timed, theirs.timed...), e.stretches+len(theirs.timed)
+		l.timed = append(l.timed, theirs.timed...)
+		e.stretches += len(theirs.timed)
 		slices.SortFunc(l.timed, func(a, b *stretch) int { return cmp.Compare(a.span.From.Millis, b.span.From.Millis) })
 	}
 	e.rest.join(&other.rest)
@@ -188,11 +190,11 @@ func (e *episodeSet) join(other *episodeSet) {
 	e.bridgeAll()
 }
 
-// episodes returns the largest episodes, and one for all that remains. It uses the set up.
+// episodes returns the largest episodes, and one for all that remains. It can be called only once.
 func (e *episodeSet) episodes() (episodes []Episode) {
 	var all []*cluster
-	for _, host := range slices.Sorted(maps.Keys(e.lanes)) {
-		for _, s := range append(e.lanes[host].timed, e.lanes[host].untimed) {
+	for _, host := range slices.Sorted(maps.Keys(e.byHost)) {
+		for _, s := range append(e.byHost[host].timed, e.byHost[host].untimed) {
 			if s.byActor == nil {
 				all = append(all, &s.cluster)
 			}
@@ -225,9 +227,9 @@ func (c *cluster) episode(scattered bool) Episode {
 	}
 }
 
-// moreTelling orders episodes: those with no likely cause first, then proof of a change,
+// byImportance orders episodes: those with no likely cause first, then proof of a change,
 // then damage to the vault, calls and other events, and then by size.
-func moreTelling(a, b Episode) int {
+func byImportance(a, b Episode) int {
 	first := func(a, b bool) int {
 		switch {
 		case a == b:

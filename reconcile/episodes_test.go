@@ -16,11 +16,11 @@ func missingAt(minute int, host, actor, tool string) Finding {
 }
 
 func episodesOf(findings []Finding) []Episode {
-	var s story
+	var s grouper
 	for _, f := range findings {
 		s.add(&f)
 	}
-	episodes, _ := s.tell()
+	episodes, _ := s.finish()
 	return episodes
 }
 
@@ -57,8 +57,8 @@ func TestEpisodesAreFewAndExact(t *testing.T) {
 				findings[i].Record.Time = event.Time{}
 			}
 			set := sets[random.IntN(1+int(seed%2))]
-			if set.add(&findings[i]); set.stretches > setStretches || len(set.lanes) > setHosts {
-				t.Fatalf("seed %d: %d stretches on %d hosts are kept", seed, set.stretches, len(set.lanes))
+			if set.add(&findings[i]); set.stretches > setStretches || len(set.byHost) > setHosts {
+				t.Fatalf("seed %d: %d stretches on %d hosts are kept", seed, set.stretches, len(set.byHost))
 			}
 		}
 		sets[0].join(sets[1])

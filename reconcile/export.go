@@ -41,14 +41,14 @@ type Exported struct {
 
 // An exporter is one Export.
 type exporter struct {
-	*inquiry
+	*query
 	shown     receipt.Fields
-	strict    bool // no receipt may show more
+	strict    bool // the user named the fields, so no receipt may show more
 	recipient seal.PublicKey
 }
 
-// A parcel is the lines for one pack of entries.
-type parcel struct {
+// An exportBatch is the lines that Export writes for one pack of a block, and their counts.
+type exportBatch struct {
 	receipt.Lines
 	prover                      *receipt.Prover
 	receipts, unopened, format1 int64
@@ -71,14 +71,16 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (result Export
 	}
 	write := x.writeReceipts
 	if opts.Complete {
-		if write = x.writeProof; opts.Scope.Since.IsZero() || opts.Scope.Until.IsZero() {
+		write = x.writeProof
+		if opts.Scope.Since.IsZero() || opts.Scope.Until.IsZero() {
 			return result, errors.New("--complete is about a period; give --since and --until")
-		} else if len(opts.Scope.Hosts)+len(opts.IDs) > 0 || opts.Match != nil {
+		}
+		if len(opts.Scope.Hosts)+len(opts.IDs) > 0 || opts.Match != nil {
 			return result, errors.New("--complete cannot show that other calls lack a --host, --id or --match without showing all of them; " +
 				"filter by --server, --tool, --actor or --outcome")
 		}
 	}
-	if x.inquiry, err = inquire(ctx, &opts.Selection, opts.Trust.Registry != ""); err != nil {
+	if x.query, err = openQuery(ctx, &opts.Selection, opts.Trust.Registry != ""); err != nil {
 		return result, err
 	}
 	defer x.vault.Close()
@@ -88,25 +90,29 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (result Export
 	return result, err
 }
 
-func (x *exporter) writeReceipts(ctx context.Context, w io.Writer, result *Exported) (err error) {
-	if err = x.findBlocks(); err == nil && (len(x.Outcomes) > 0 || !x.keys.IsEmpty() && !x.takesAll()) {
-		err = x.link(ctx)
-	}
-	if err != nil {
+func (x *exporter) writeReceipts(ctx context.Context, w io.Writer, result *Exported) error {
+	withParts := len(x.Outcomes) > 0 || !x.keys.IsEmpty() && !x.takesAll()
+	if err := x.prepare(ctx, withParts); err != nil {
 		return err
 	}
 	kinds := []event.Kind{event.Call, event.SecondVersion}
 	if !x.keys.IsEmpty() { // the events of a call include a response that came apart from it
 		kinds = append(kinds, event.Other)
 	}
-	return scanBlocks(ctx, x.inquiry, x.blocksOf(kinds...), func(r *blockReader) (*parcel, error) {
-		p := x.newParcel()
+	return scanBlocks(ctx, x.query, x.blocksOf(kinds...), func(r *blockReader) (*exportBatch, error) {
+		p := x.newBatch()
 		for at, e := range r.rows() {
-			if _, isPart := r.callOf[at]; e == nil || e.Kind == event.Other && e.Role != event.LoneResponse && !isPart || !r.picks(at) {
+			if e == nil {
+				continue
+			}
+			_, isPart := r.callOf[at]
+			ofCall := e.Kind != event.Other || e.Role == event.LoneResponse || isPart
+			if !ofCall || !r.selects(at) {
 				continue
 			}
 			if r.block.Run().Checkpoint.Statement.IsFormat1() && x.shown&receipt.All != receipt.All {
-				if p.format1++; x.strict {
+				p.format1++
+				if x.strict {
 					continue
 				}
 			}
@@ -115,28 +121,34 @@ func (x *exporter) writeReceipts(ctx context.Context, w io.Writer, result *Expor
 			}
 		}
 		return p, nil
-	}, func(_ *blockReader, p *parcel) error { return p.deliver(w, result) })
+	}, func(_ *blockReader, p *exportBatch) error { return p.write(w, result) })
 }
 
-func (x *exporter) newParcel() *parcel { return &parcel{Lines: receipt.Lines{Recipient: x.recipient}} }
+func (x *exporter) newBatch() *exportBatch {
+	return &exportBatch{Lines: receipt.Lines{Recipient: x.recipient}}
+}
 
-func (x *exporter) addReceipt(p *parcel, r *blockReader, at spot) (err error) {
+func (x *exporter) addReceipt(p *exportBatch, r *blockReader, at position) (err error) {
 	if p.prover == nil {
 		if p.prover, err = receipt.NewProver(r.block, r.open(r.block).entries); err != nil {
 			return err
 		}
 	}
 	line := p.prover.Receipt(at.row, r.entry(at), x.shown)
-	if p.receipts++; !x.keys.IsEmpty() {
-		if line.Events = r.events(at).Texts(); line.Events == nil && !x.keys.Holds(r.block.Run()) {
+	p.receipts++
+	if !x.keys.IsEmpty() {
+		line.Events = r.events(at).Texts()
+		if line.Events == nil && !x.keys.Holds(r.block.Run()) {
 			p.unopened++
 		}
 	}
 	return p.Add(&line)
 }
 
-func (p *parcel) deliver(w io.Writer, result *Exported) error {
-	result.Receipts, result.Unopened, result.Format1 = result.Receipts+p.receipts, result.Unopened+p.unopened, result.Format1+p.format1
+func (p *exportBatch) write(w io.Writer, result *Exported) error {
+	result.Receipts += p.receipts
+	result.Unopened += p.unopened
+	result.Format1 += p.format1
 	_, err := w.Write(p.Text)
 	return err
 }

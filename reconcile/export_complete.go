@@ -16,29 +16,30 @@ import (
 	"trailctl/reconcile/internal/receipt"
 )
 
-// A proofWriter is an Export that is complete. It checks what it writes, and so knows where that falls short.
+// A proofWriter writes a proof of completeness. It runs each line through a
+// Checker, so that it can report the gaps that Verify would find.
 type proofWriter struct {
 	*exporter
 	claim   complete.Claim
-	plan    []planned
-	closing int // as the Checker will find it
+	plan    []planItem
+	closing int // what Checker.Closing will be
 
 	checker *complete.Checker
-	falsity error
+	flaw    error
 	w       io.Writer
 }
 
-// A planned is a run, a step, or a block whose entries come next.
-type planned struct {
+// A planItem is one item of a proof: a run, a ready step, or a block whose entries are to be shown.
+type planItem struct {
 	run   *vault.Run
-	leap  int
+	leap  int // with run: the first of the earlier runs that the proof skips, or 0
 	step  *complete.Step
 	block *vault.Block
 }
 
-// An opening is a parcel with its lines as the Checker takes them.
-type opening struct {
-	*parcel
+// A proofBatch is the part of a proof for one pack, both as text and as the Checker takes it.
+type proofBatch struct {
+	*exportBatch
 	lines []complete.Line
 }
 
@@ -64,10 +65,11 @@ func (x *exporter) writeProof(ctx context.Context, w io.Writer, result *Exported
 	if err := p.writePlan(ctx, result); err != nil {
 		return err
 	}
-	if p.falsity = cmp.Or(p.falsity, p.checker.Finish()); p.falsity != nil {
-		x.report("the vault gives no proof that holds: " + p.falsity.Error())
+	if p.flaw = cmp.Or(p.flaw, p.checker.Finish()); p.flaw != nil {
+		x.report("the vault gives no proof that holds: " + p.flaw.Error())
 	}
-	if x.account.Doubts = append(x.account.Doubts, p.checker.Gaps()...); len(x.account.Doubts)+len(x.damage) == 0 {
+	x.account.Doubts = append(x.account.Doubts, p.checker.Gaps()...)
+	if len(x.account.Doubts)+len(x.damage) == 0 {
 		result.Proves = p.claim.Sentence(result.Receipts)
 	}
 	return nil
@@ -91,10 +93,13 @@ func (p *proofWriter) stateClaim(ctx context.Context) (err error) {
 	return err
 }
 
-// planRuns goes down the chain. It leaps only from a checkpoint that a check will trust.
+// planRuns plans the proof from the newest checkpoint back. It skips earlier runs
+// only on the word of a checkpoint that Verify will trust.
 func (p *proofWriter) planRuns() error {
 	settled := p.Scope.Since.Add(-cmp.Or(p.Trust.MaxLag, DefaultMaxLag)) // what was made by then was registered before the period
-	withhold := func(reason complete.Reason) { p.plan = append(p.plan, planned{step: &complete.Step{Withheld: reason}}) }
+	withhold := func(reason complete.Reason) {
+		p.plan = append(p.plan, planItem{step: &complete.Step{Withheld: reason}})
+	}
 	if p.Trust.Before.IsZero() { // in one pass, and not a run at a time
 		if err := p.vault.Load(func(t *trail.Totals) bool { return t.Past.IsZero() || t.Past.To.UTC().After(settled) }); err != nil {
 			return err
@@ -113,10 +118,12 @@ func (p *proofWriter) planRuns() error {
 			withhold(complete.Format1)
 			return nil
 		}
-		step := planned{run: run}
+		step := planItem{run: run}
+		trusted := !p.Trust.Before.IsZero() || run.Manifest.CreatedAt.Before(settled)
 		for _, leap := range run.Manifest.Outline().Earlier {
 			// Format 1 can only be leapt over, so that is tried even if a check may doubt it.
-			if !p.claim.Meets(leap.Times) && (!p.Trust.Before.IsZero() || run.Manifest.CreatedAt.Before(settled) || leap.First == 1 && run.Manifest.Format1 != nil) {
+			overFormat1 := leap.First == 1 && run.Manifest.Format1 != nil
+			if !p.claim.Meets(leap.Times) && (trusted || overFormat1) {
 				step.leap, number = leap.First, leap.First
 			}
 		}
@@ -143,16 +150,18 @@ func (p *proofWriter) planSegments(run *vault.Run, withhold func(complete.Reason
 			}
 			blocks, err := (&vault.Segment{Segment: &list[i], Run: run, Kind: kind, Number: i}).Blocks()
 			if err != nil {
-				if withhold(complete.Damaged); p.survive(err) != nil {
+				withhold(complete.Damaged)
+				if p.reportIfDamage(err) != nil {
 					return err
 				}
 				continue
 			}
 			outline := new(complete.Step)
-			p.plan = append(p.plan, planned{step: outline})
+			p.plan = append(p.plan, planItem{step: outline})
 			for _, b := range blocks {
-				if outline.Blocks = append(outline.Blocks, b.Stretch()); p.claim.Meets(b.Stretch().Times) {
-					p.plan = append(p.plan, planned{block: b})
+				outline.Blocks = append(outline.Blocks, b.Stretch())
+				if p.claim.Meets(b.Stretch().Times) {
+					p.plan = append(p.plan, planItem{block: b})
 				}
 			}
 		}
@@ -161,7 +170,7 @@ func (p *proofWriter) planSegments(run *vault.Run, withhold func(complete.Reason
 }
 
 func (p *proofWriter) write(step *complete.Step) error {
-	out := p.newParcel()
+	out := p.newBatch()
 	if err := addStep(out, step); err != nil {
 		return err
 	}
@@ -169,7 +178,7 @@ func (p *proofWriter) write(step *complete.Step) error {
 	return err
 }
 
-func addStep(to *parcel, step *complete.Step) error {
+func addStep(to *exportBatch, step *complete.Step) error {
 	line, err := step.Line()
 	if err != nil {
 		return err
@@ -178,8 +187,8 @@ func addStep(to *parcel, step *complete.Step) error {
 }
 
 func (p *proofWriter) check(line complete.Line) {
-	if p.falsity == nil {
-		p.falsity = p.checker.Add(&line)
+	if p.flaw == nil {
+		p.flaw = p.checker.Add(&line)
 	}
 }
 
@@ -190,11 +199,12 @@ func (p *proofWriter) writePlan(ctx context.Context, result *Exported) error {
 			blocks = append(blocks, next.block)
 		}
 	}
-	p.plan = append(p.plan, planned{step: &complete.Step{End: p.claim.Hash()}})
+	p.plan = append(p.plan, planItem{step: &complete.Step{End: p.claim.Hash()}})
 	toNextBlock := func() error {
 		for len(p.plan) > 0 {
 			next := p.plan[0]
-			if p.plan = p.plan[1:]; next.block != nil {
+			p.plan = p.plan[1:]
+			if next.block != nil {
 				break
 			}
 			line := complete.Line{Step: next.step}
@@ -212,7 +222,7 @@ func (p *proofWriter) writePlan(ctx context.Context, result *Exported) error {
 		}
 		return nil
 	}
-	err := scanBlocks(ctx, p.inquiry, blocks, p.openRows, func(r *blockReader, o opening) error {
+	err := scanBlocks(ctx, p.query, blocks, p.proveRows, func(r *blockReader, o proofBatch) error {
 		if r.first == 0 {
 			if err := toNextBlock(); err != nil {
 				return err
@@ -221,7 +231,7 @@ func (p *proofWriter) writePlan(ctx context.Context, result *Exported) error {
 		for _, line := range o.lines {
 			p.check(line)
 		}
-		return o.deliver(p.w, result)
+		return o.write(p.w, result)
 	})
 	if err != nil {
 		return err
@@ -229,14 +239,14 @@ func (p *proofWriter) writePlan(ctx context.Context, result *Exported) error {
 	return toNextBlock()
 }
 
-// openRows gives each call that fits its receipt. Of any other it shows one field, which excludes it.
-func (p *proofWriter) openRows(r *blockReader) (o opening, err error) {
-	o.parcel = p.newParcel()
+// proveRows gives each call that fits its receipt. Of any other it shows one field, which excludes it.
+func (p *proofWriter) proveRows(r *blockReader) (o proofBatch, err error) {
+	o.exportBatch = p.newBatch()
 	checkpoint := &r.block.Run().Checkpoint
 	for at, e := range r.rows() {
 		line := complete.Line{Step: new(complete.Step), Checkpoint: checkpoint}
 		switch {
-		case e == nil && at.row > 0:
+		case e == nil && at.row > 0: // a damaged block is withheld once, at its first row
 			return o, nil
 		case e == nil:
 			line.Withheld = complete.Damaged
@@ -248,15 +258,16 @@ func (p *proofWriter) openRows(r *blockReader) (o opening, err error) {
 				other := receipt.Of(e, &checkpoint.Statement, 1<<field)
 				line.Other, err = json.Marshal(&other)
 			} else {
-				line.Step, err = nil, p.addReceipt(o.parcel, r, at)
+				line.Step, err = nil, p.addReceipt(o.exportBatch, r, at)
 			}
 		}
 		if err == nil && line.Step != nil {
-			err = addStep(o.parcel, line.Step)
+			err = addStep(o.exportBatch, line.Step)
 		}
-		if o.lines = append(o.lines, line); err != nil {
+		if err != nil {
 			return o, err
 		}
+		o.lines = append(o.lines, line)
 	}
 	return o, nil
 }

@@ -16,7 +16,8 @@ import (
 
 var errAllFound = errors.New("every pseudonym is found")
 
-// writePseudonyms finds a leaf of each actor: in the period's blocks, or else in any run that a check will trust.
+// writePseudonyms proves each actor's pseudonym by one leaf that shows both. It looks
+// in the period's blocks first, and then in every run that Verify will trust.
 func (p *proofWriter) writePseudonyms(ctx context.Context) error {
 	last := p.claim.Through
 	if p.Trust.Before.IsZero() {
@@ -62,7 +63,8 @@ func (p *proofWriter) callBlocks(first, last int) (all []*vault.Block, err error
 		for _, segment := range run.Segments() {
 			if first <= run.Number && run.Number <= last && segment.Kind == event.Call && !run.Checkpoint.Statement.IsFormat1() {
 				blocks, damage := segment.Blocks()
-				all, err = append(all, blocks...), cmp.Or(err, p.survive(damage))
+				all = append(all, blocks...)
+				err = cmp.Or(err, p.reportIfDamage(damage))
 			}
 		}
 	}
@@ -81,7 +83,7 @@ func (p *proofWriter) findPseudonyms(ctx context.Context, blocks []*vault.Block,
 	if err := finished(); err != nil {
 		return err
 	}
-	return scanBlocks(ctx, p.inquiry, blocks, func(r *blockReader) (map[string]complete.Line, error) {
+	return scanBlocks(ctx, p.query, blocks, func(r *blockReader) (map[string]complete.Line, error) {
 		lines := map[string]complete.Line{}
 		for at, e := range r.rows() {
 			if e == nil || !slices.Contains(p.Actors, e.Record.Actor) || lines[e.Record.Actor].Step != nil {

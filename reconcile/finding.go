@@ -96,9 +96,8 @@ type Finding struct {
 	// Cause is the innocent cause that fits the finding, if any. It counts only if Summary.Causes offers it.
 	Cause CauseKind
 
-	clues    clues
-	identity event.Hash    // of what was registered and what was found
-	found    *event.Record // as the log has it, if that differs
+	causeFacts causeFacts
+	identity   event.Hash // of what was registered and what was found
 }
 
 // A Change is one field that differs. Field is a record field's name, or a
@@ -110,12 +109,13 @@ type Change struct {
 }
 
 func findingOf(e *event.Entry) Finding {
-	return Finding{Kind: kindOf(e.Kind), Record: e.Record, Host: e.Stream.Host, CallID: e.ID, Method: e.Method, clues: clues{placed: e.First().Time}}
+	return Finding{Kind: kindOf(e.Kind), Record: e.Record, Host: e.Stream.Host, CallID: e.ID, Method: e.Method, causeFacts: causeFacts{placed: e.First().Time}}
 }
 
 func vaultFinding(d audit.Damage) Finding {
 	f := Finding{Verdict: Corrupt, Kind: AboutVault, Note: d.Note, identity: sha256.Sum256([]byte(d.Note))}
-	if f.describe(d.Registration); !d.Entry.RegisteredAt.IsZero() {
+	f.setRegistration(d.Registration)
+	if !d.Entry.RegisteredAt.IsZero() {
 		f.DocHash, f.RegisteredRoot = d.Entry.DocHash.String(), d.Entry.Root.String()
 	}
 	return f
@@ -127,7 +127,7 @@ func (f *Finding) identify(leaf event.Hash, found *event.Entry) {
 	if found != nil {
 		for _, ev := range found.Events() {
 			data = append(data, ev.Hash[:]...)
-			if ev.TimeOrigin == event.FromContainer { // the hash binds any other
+			if ev.TimeOrigin == event.FromContainer { // a time inside the event is already in its hash
 				data = event.AppendTime(data, ev.Time)
 			}
 		}
@@ -137,7 +137,8 @@ func (f *Finding) identify(leaf event.Hash, found *event.Entry) {
 
 // hideHashes removes what a guess of an argument, event or result could be checked against.
 func (f *Finding) hideHashes() {
-	f.Record.ArgsHash, f.Record.EventHash, f.Record.ResultHash, f.Logged = "", event.Hash{}, event.Hash{}, nil
+	clearHashes(&f.Record)
+	f.Logged = nil
 	for i, c := range f.Changes {
 		if strings.HasSuffix(c.Field, "Hash") {
 			f.Changes[i] = Change{Field: c.Field}
@@ -145,9 +146,13 @@ func (f *Finding) hideHashes() {
 	}
 }
 
+func clearHashes(r *event.Record) {
+	r.ArgsHash, r.EventHash, r.ResultHash = "", event.Hash{}, event.Hash{}
+}
+
 // describeLeftover fills in what is known of an entry with an event that only the log has.
 func (f *Finding) describeLeftover(e *event.Entry, left *event.Event) {
-	f.clues = clues{placed: left.Time, onlyLogged: true}
+	f.causeFacts = causeFacts{placed: left.Time, onlyLogged: true}
 	for _, ev := range e.Events() {
 		if f.Verdict == Inserted && len(ev.Raw) > 0 {
 			f.Logged = append(f.Logged, string(ev.Raw))
@@ -155,14 +160,14 @@ func (f *Finding) describeLeftover(e *event.Entry, left *event.Event) {
 	}
 }
 
-// describe fills in where, and when, the finding's checkpoint was registered.
-func (f *Finding) describe(r *audit.Registration) {
+// setRegistration fills in where, and when, the finding's checkpoint was registered.
+func (f *Finding) setRegistration(r *audit.Registration) {
 	f.Checkpoint, f.CheckpointURL = r.Number, r.URL
 	f.RegisteredAt, f.RegistryStatus = r.Entry.RegisteredAt, r.Entry.Status
 }
 
-// lower applies the registration of a call's own document, which can never raise a verdict.
-func (f *Finding) lower(own audit.Registration) {
+// applyDocument takes in the registration of a call's own document. That can make a verdict worse, but never better.
+func (f *Finding) applyDocument(own audit.Registration) {
 	switch {
 	case own.Later || own.State == audit.Confirmed:
 	case f.Verdict.Tampering():

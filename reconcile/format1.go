@@ -9,14 +9,14 @@ import (
 	"trailctl/reconcile/internal/audit"
 )
 
-// A format1Span is the stretch of a trail that is in format 1, which stored no
-// other events. There one that the trail lacks says nothing, and is skipped.
+// A format1Span is the stretch of a trail that is in format 1. That format stored no
+// other events, so one from that stretch that the trail lacks is no finding.
 type format1Span struct {
 	exists bool
 	calls  event.Span // what its runs cover
 	until  event.Time // when the last of them was made
 
-	mapped bool // some run had options, which can show it what it could not see
+	mapped bool // some run had a mapping or shapes, so it may have seen what format 1 otherwise could not
 
 	continued bool       // a trusted run in format 2 follows
 	later     event.Span // what those cover
@@ -43,8 +43,8 @@ func (s format1Span) holds(t event.Time) bool {
 	return s.exists && (!s.continued || s.calls.Holds(t) || t.Valid && t.Millis <= s.until.Millis && !s.later.Surrounds(t))
 }
 
-// skips reports whether format 1 could not see an entry of a log. It did
-// see a lone response, unless that seemed to answer something from before its log.
+// skips reports whether format 1 could not see an entry of a log. It stored a
+// response with no request, except in the first minute of a log.
 func (s format1Span) skips(e *event.Entry, log *inputLog) bool {
 	t := e.First().Time
 	if e.NewSinceFormat1 && !s.mapped {

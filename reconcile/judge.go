@@ -21,10 +21,10 @@ type judge struct {
 
 	linked  map[match.ID]compare.Link // the entries that are another form of an event
 	peers   map[int]map[peerKey]bool  // by the log that has them, or anyLog
-	fetched map[match.ID]storedEntry  // those that another row's finding shows
+	fetched map[match.ID]storedEntry  // the joined responses and second versions that findings show
 }
 
-// A peerKey is what other events share that an export would keep or filter out together.
+// A peerKey groups the other events that an export's filter would keep or drop together.
 type peerKey struct {
 	method string
 	stream event.Stream
@@ -61,23 +61,23 @@ func (j *judge) findPeers(log int, has func(match.ID) bool) {
 	j.peers[log] = peers
 }
 
-// A subject is a registered entry that gets a verdict, with the events that are joined to it.
-type subject struct {
+// A judgedRow is a registered entry that gets a verdict, with the events that are joined to it.
+type judgedRow struct {
 	compare.Row
 	facts
-	run     *audit.Run // the least trusted that it has an event from
-	joined  bool       // its response is an entry of its own
-	version match.ID   // of a second version, or None
-	partner partner
+	run         *audit.Run // the least trusted that it has an event from
+	joined      bool       // its response is an entry of its own
+	version     match.ID   // of a second version, or None
+	replacement replacement
 
 	verdict Verdict
 	note    string
 }
 
-// subjectOf gathers the facts about a row. It reports false if the row gets no verdict of its own.
-func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged bool) {
+// judgeRow gathers the facts about a row, and looks up its verdict. It reports false if the row gets no verdict of its own.
+func (j *judge) judgeRow(b *compare.Block, row compare.Row) (s judgedRow, judged bool) {
 	id, kind := row.First(), b.Segment.Kind
-	s = subject{Row: row, run: j.runOf(b.Run()), version: match.None, isOther: kind == event.Other}
+	s = judgedRow{Row: row, run: j.runOf(b.Run()), version: match.None, isOther: kind == event.Other}
 	if j.isFaulty(b, row.Number) {
 		s.fault = "damaged"
 	}
@@ -86,16 +86,20 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 	switch {
 	case s.fault != "":
 	case row.Erased:
-		if s.erased = true; kind == event.SecondVersion || s.isOther && j.opts.CallsOnly || !j.opts.Scope.hasLabel(j.index.Time(id), &row.Label) {
+		if kind == event.SecondVersion || s.isOther && j.opts.CallsOnly || !j.hasInScope(&row) {
 			return s, false
 		}
+		s.erased = true
 	case kind == event.SecondVersion:
 		original, found := j.index.Find(link.Of)
-		if found && j.index.Expected(original.First()) || !j.opts.Scope.hasLabel(j.index.Time(id), &row.Label) {
+		judgedWithOriginal := found && j.index.Expected(original.First())
+		if judgedWithOriginal || !j.hasInScope(&row) {
 			return s, false
 		}
 		s.secondVersion = true
-	case !j.isJudged(b, row), isForm && !j.index.Matched(id), joined && s.isOther && j.index.Expected(other):
+	case !j.isJudged(b, row), isForm && !j.index.Matched(id):
+		return s, false
+	case joined && s.isOther && j.index.Expected(other): // it is judged with its call
 		return s, false
 	case joined && !s.isOther:
 		s.Events[event.Response], s.joined = other, true
@@ -112,13 +116,21 @@ func (j *judge) subjectOf(b *compare.Block, row compare.Row) (s subject, judged 
 	t := j.timeOf(row)
 	s.registration, s.late = &s.run.Registration, j.view.IsLate(&s.run.Registration, t)
 	s.covered = !j.view.Before.IsZero() && j.covered.Surrounds(t)
-	if s.isOther && j.format1.holds(t) && !s.differs() { // it was added when its log was read again
-		if s.late = false; s.run.Later {
+	if s.isOther && j.format1.holds(t) && !s.differs() { // format 1 could not store it, so a later run did
+		s.late = false
+		if s.run.Later {
 			return s, false
 		}
 	}
 	s.verdict, s.note = s.facts.verdict()
-	return s, s.presence != notCompared || !s.run.Later || s.verdict == Corrupt || s.verdict == Modified || s.erased
+	if s.presence == notCompared && s.run.Later { // with no log, a run after the trusted time can only accuse
+		return s, s.verdict == Corrupt || s.verdict == Modified || s.erased
+	}
+	return s, true
+}
+
+func (j *judge) hasInScope(row *compare.Row) bool {
+	return j.opts.Scope.hasLabel(j.index.Time(row.First()), &row.Label)
 }
 
 func (j *judge) timeOf(row compare.Row) event.Time {
@@ -128,7 +140,7 @@ func (j *judge) timeOf(row compare.Row) event.Time {
 	return j.index.Time(row.First())
 }
 
-func (j *judge) findPresence(s *subject, isForm bool) {
+func (j *judge) findPresence(s *judgedRow, isForm bool) {
 	if len(j.opts.Inputs) == 0 || s.erased {
 		return
 	}
@@ -138,21 +150,23 @@ func (j *judge) findPresence(s *subject, isForm bool) {
 		switch {
 		case id == match.None:
 		case !isForm && j.lacks(id):
-			lacks, s.partner = true, cmp.Or(s.partner, j.leftovers.partnerOf(id))
+			lacks = true
+			s.replacement = cmp.Or(s.replacement, j.leftovers.replacementOf(id))
 			if log, byCopy := j.lackedByCopy[id]; byCopy {
 				lackedBy = log
 			}
 		case j.cut[id]:
 			has, s.presence = true, cutShort
 		case j.index.Guessed(id):
-			has, s.presence = true, max(s.presence, guessed)
+			has = true
+			s.presence = max(s.presence, guessed)
 		default:
 			has = has || j.index.Matched(id) && (lackedBy == anyLog || j.logs[lackedBy].Sighted(id))
 		}
 	}
 	switch {
 	case !lacks:
-	case has || s.partner.found:
+	case has || s.replacement.found:
 		s.presence = changed
 	case lackedBy != anyLog:
 		s.presence = absentFromCopy
@@ -162,19 +176,18 @@ func (j *judge) findPresence(s *subject, isForm bool) {
 	s.hasPeers = s.isOther && lacks && j.peers[lackedBy][peerKey{s.Method, s.Stream}]
 }
 
-// isShown reports whether a subject needs its row read again. Most are only counted.
-func (j *judge) isShown(s *subject) bool {
+// isShown reports whether a row must be read again for its finding. Most are only counted.
+func (j *judge) isShown(s *judgedRow) bool {
 	return s.verdict != Intact || !s.isOther && (j.opts.All || j.opts.Each)
 }
 
-// judged is what one block gave.
-type judged struct {
+// blockVerdicts are the verdicts on one block's rows.
+type blockVerdicts struct {
 	intact   []compare.Row
 	findings []Finding
 }
 
 func (j *judge) judge(ctx context.Context, t *tally) error {
-	t.story.compared = j.comparedLog
 	for _, d := range j.Damage {
 		if err := t.add(vaultFinding(d)); err != nil {
 			return err
@@ -184,7 +197,7 @@ func (j *judge) judge(ctx context.Context, t *tally) error {
 		return err
 	}
 	var done int64
-	err := parallel.Map(ctx, parallel.Each(j.index.Blocks, (*compare.Block).LargestPack), j.judgeBlock, func(b *compare.Block, result judged) error {
+	err := parallel.Map(ctx, parallel.Each(j.index.Blocks, (*compare.Block).LargestPack), j.judgeBlock, func(b *compare.Block, result blockVerdicts) error {
 		done += trail.BlockEntries
 		j.opts.progress("judging", done, int64(len(j.index.Blocks))*trail.BlockEntries)
 		for _, row := range result.intact {
@@ -203,13 +216,15 @@ func (j *judge) judge(ctx context.Context, t *tally) error {
 	return j.judgeLeftovers(ctx, t)
 }
 
-func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result judged, err error) {
-	var shown []subject
+func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result blockVerdicts, err error) {
+	var shown []judgedRow
 	result.intact = make([]compare.Row, 0, b.Len())
 	for row := range j.index.Rows(b) {
-		if s, ok := j.subjectOf(b, row); ok && j.isShown(&s) {
+		switch s, judged := j.judgeRow(b, row); {
+		case !judged:
+		case j.isShown(&s):
 			shown = append(shown, s)
-		} else if ok {
+		default:
 			result.intact = append(result.intact, row)
 		}
 	}
@@ -221,31 +236,40 @@ func (j *judge) judgeBlock(ctx context.Context, b *compare.Block) (result judged
 
 // judgeLeftovers gives a verdict to each entry that only the log has.
 func (j *judge) judgeLeftovers(ctx context.Context, t *tally) error {
-	lost, opens := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs(), j.keys.Holds)
+	lost, hasKey := mergeSpans(j.lost), slices.ContainsFunc(j.vault.Runs(), j.keys.Holds)
 	return j.leftovers.eachUnclaimed(ctx, 0, j.leftovers.WithText, func(number int, left compare.Leftover) error {
 		e, ev, log := left.Entry, left.Event(), j.logOf(number)
 		if j.leavesOut(e, log) {
 			return nil
 		}
-		at, _ := slices.BinarySearchFunc(lost, ev.Time, func(span event.Span, t event.Time) int { return cmp.Compare(span.To.Millis, t.Millis) })
 		f := findingOf(e)
 		f.SourceFile, f.Line = log.Name, ev.Line
 		f.Verdict, f.Note = firstRule(leftoverRules, &leftoverFacts{
-			isOther: e.Kind == event.Other, untimed: !ev.StatedTime().Valid, unplaced: !ev.Time.Valid && j.opts.Scope.timed(),
-			unnamed: e.Record.Server == "" && len(j.opts.Scope.Servers) > 0, covered: j.readings.cover(ev, j.covered),
-			lost: j.Lost || at < len(lost) && lost[at].Holds(ev.Time), repeats: j.index.Has(ev.Hash),
-			pruned: j.Pruned.Valid && ev.Time.Valid && ev.Time.Millis <= j.Pruned.Millis,
+			isOther:  e.Kind == event.Other,
+			untimed:  !ev.StatedTime().Valid,
+			unplaced: !ev.Time.Valid && j.opts.Scope.timed(),
+			unnamed:  e.Record.Server == "" && len(j.opts.Scope.Servers) > 0,
+			covered:  j.readings.cover(ev, j.covered),
+			pruned:   j.Pruned.Valid && ev.Time.Valid && ev.Time.Millis <= j.Pruned.Millis,
+			lost:     j.Lost || anyHolds(lost, ev.Time),
+			repeats:  j.index.Has(ev.Hash),
 		})
 		if left.Anchor != match.None {
 			f.addNote([]string{"its response", "its request"}[left.Half] + " is registered")
 		}
 		f.identify(event.Hash{}, e)
 		f.describeLeftover(e, ev)
-		if !opens {
+		if !hasKey {
 			f.hideHashes()
 		}
 		return t.add(f)
 	})
+}
+
+// anyHolds reports whether one of the spans, as mergeSpans returns them, holds t.
+func anyHolds(spans []event.Span, t event.Time) bool {
+	i, _ := slices.BinarySearchFunc(spans, t, func(span event.Span, t event.Time) int { return cmp.Compare(span.To.Millis, t.Millis) })
+	return i < len(spans) && spans[i].Holds(t)
 }
 
 // mergeSpans returns disjoint spans, in order, that hold the same times.

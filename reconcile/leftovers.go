@@ -14,22 +14,22 @@ import (
 // leftovers are the entries of the logs that have an event which the trail lacks. They lie on disk.
 type leftovers struct {
 	compare.Leftovers
-	logs     narrow.List // the log that has each
-	claimed  narrow.List // 1 for one that is paired, or that an earlier log had too
-	partners narrow.List // by the lacked event that one stands in for, its number plus one
+	logs         narrow.List // the log that has each
+	claimed      narrow.List // 1 for one that is paired, or that an earlier log had too
+	replacements narrow.List // by registered event: the number, plus one, of the leftover that is paired with it
 }
 
-// A partner is the leftover that stands in for a lacked event, if one is found.
-type partner struct {
+// A replacement is the leftover that the log has in place of a registered event, if one is found.
+type replacement struct {
 	number int
 	found  bool
 }
 
-func (l *leftovers) partnerOf(id match.ID) partner {
-	if n := l.partners.At(int(id)); n != 0 {
-		return partner{int(n) - 1, true}
+func (l *leftovers) replacementOf(id match.ID) replacement {
+	if n := l.replacements.At(int(id)); n != 0 {
+		return replacement{int(n) - 1, true}
 	}
-	return partner{}
+	return replacement{}
 }
 
 func (l *leftovers) claim(number int) { l.claimed.Set(number, 1) }
@@ -39,7 +39,7 @@ func (l *leftovers) isClaimed(number int) bool { return l.claimed.At(number) != 
 // pair notes that a leftover is a registered entry with other content.
 func (l *leftovers) pair(number int, lacked match.ID) {
 	l.claim(number)
-	l.partners.Set(int(lacked), int64(number)+1)
+	l.replacements.Set(int(lacked), int64(number)+1)
 }
 
 // eachUnclaimed calls use with each leftover from a number on that is not claimed, as read gives it.
@@ -73,7 +73,8 @@ func (c *comparedLog) keepLeftovers(ctx context.Context, l *compare.Log) error {
 		if !left || e.Skipped || !c.isWanted(e, half, matches[1-half].ID) {
 			return nil
 		}
-		if log.leftOver = true; e.Kind == event.Other && e.Role != event.LoneResponse && c.leavesOut(e, log) {
+		log.leftOver = true
+		if e.Kind == event.Other && e.Role != event.LoneResponse && c.leavesOut(e, log) {
 			return nil
 		}
 		if c.hasCopies(l) {

@@ -26,7 +26,8 @@ func (s *Selection) Choice() (order.Choice, error) {
 func (a *auditedVault) readExplanations() (map[string]*vault.Run, error) {
 	explained, err := order.Explained(a.vault)
 	if damage, ok := errors.AsType[*vault.Damage](err); ok {
-		a.Damage, err = append(a.Damage, audit.Damage{Registration: &audit.Registration{}, Note: damage.Cause.Error()}), nil
+		a.Damage = append(a.Damage, audit.Damage{Registration: &audit.Registration{}, Note: damage.Cause.Error()})
+		err = nil
 	}
 	return explained, err
 }

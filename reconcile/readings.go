@@ -8,8 +8,8 @@ import (
 	"trailctl/reconcile/internal/audit"
 )
 
-// readings are the ways to read the suspect log. The first labels its entries. The
-// others only place them, so that no stored option can move one out of sight.
+// readings are the sets of options that the suspect log is read with. Main labels its entries. The
+// alternatives only give them more times and servers, so that no stored option can move one out of the scope.
 type readings struct {
 	main         ingest.Options
 	alternatives []ingest.Options
@@ -17,8 +17,8 @@ type readings struct {
 	// covers has what the trusted runs cover that were made with main, and then with each alternative.
 	covers []event.Span
 
-	// demotedBy lists the runs after the first that brought shapes which can hide something, or a --drop.
-	demotedBy []int
+	// narrowedBy lists the runs after the first that brought shapes which can hide something, or a --drop.
+	narrowedBy []int
 }
 
 func readingsOf(runs []*audit.Run, opts *Options) readings {
@@ -27,11 +27,12 @@ func readingsOf(runs []*audit.Run, opts *Options) readings {
 	trusted := slices.DeleteFunc(slices.Clone(runs), func(run *audit.Run) bool { return !run.Vouches() })
 	for _, run := range trusted {
 		if run.Run.Number > 1 && opts.Trust.Before.IsZero() && run.Manifest.Reading.Narrows(opts.Reading.Over(stored)) {
-			r.demotedBy = append(r.demotedBy, run.Run.Number)
+			r.narrowedBy = append(r.narrowedBy, run.Run.Number)
 		}
 		stored = run.Manifest.Reading
 	}
 	if len(trusted) == 0 && len(runs) > 0 && runs[0].Manifest.Reading.Validate() == nil {
+		// With no trusted run, the first one's options serve, less any that leave something out.
 		stored = runs[0].Manifest.Reading
 		stored.Drop = nil
 		stored.Shapes = slices.DeleteFunc(slices.Clone(stored.Shapes), func(file string) bool {
@@ -61,7 +62,8 @@ func (r *readings) add(o ingest.Options) (at int, valid bool) {
 	if o.Validate() != nil {
 		return 0, false
 	}
-	r.alternatives, r.covers = append(r.alternatives, o), append(r.covers, event.Span{})
+	r.alternatives = append(r.alternatives, o)
+	r.covers = append(r.covers, event.Span{})
 	return len(r.alternatives), true
 }
 
@@ -77,7 +79,8 @@ func (r *readings) cover(e *event.Event, covered event.Span) bool {
 		if r.covers[i].Holds(t) {
 			return true
 		}
-		inside, outside = inside || covered.Holds(t), outside || t.Valid && !covered.Holds(t)
+		inside = inside || covered.Holds(t)
+		outside = outside || t.Valid && !covered.Holds(t)
 	}
 	return inside && !outside
 }

@@ -4,9 +4,11 @@
 // [Run] checks a vault against the registry, and then a suspect log against
 // the vault. [Export] writes receipts for chosen calls, and [Verify] checks
 // them with no vault. [Restore] makes a vault of a replica. The checks
-// believe only the registry and a [Trust]. They stream each row of the evidence table as a
-// [Finding], and return a [Summary]. An error means "could not check", never
-// "caught cheating".
+// believe only the registry and a [Trust]. They stream each row of the
+// evidence table as a [Finding], and return a [Summary]. An error means
+// "could not check", never "caught cheating".
+//
+// [Search] lists the trail's own calls, and [Recover] writes its events as a log.
 package reconcile
 
 import (
@@ -67,6 +69,7 @@ func Run(ctx context.Context, opts Options, emit func(Finding) error) (Summary, 
 	}
 	defer compared.close()
 	t := newTally(view, v.Settings.PseudonymKey, opts.All, emit)
+	t.grouper.compared = compared
 	if t.explained, err = audited.readExplanations(); err != nil {
 		return Summary{}, err
 	}

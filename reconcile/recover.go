@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -10,7 +11,6 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/event"
-	"trailctl/internal/spool"
 	"trailctl/internal/trail"
 )
 
@@ -27,38 +27,34 @@ func Recover(ctx context.Context, s Selection, w io.Writer) (result Recovered, e
 	if len(s.Keys) == 0 {
 		return result, errors.New("the events are sealed; add the holder's --key")
 	}
-	q, err := inquire(ctx, &s, true)
+	q, err := openQuery(ctx, &s, true)
 	if err != nil {
 		return result, err
 	}
 	defer q.vault.Close()
-	if err = q.findBlocks(); err == nil && !s.takesAll() {
-		err = q.link(ctx)
-	}
-	if err != nil {
+	if err := q.prepare(ctx, !s.takesAll()); err != nil {
 		return result, err
 	}
-	var sorted spool.Sorter
-	defer sorted.Close()
-	var met headcount
+	var found collection
+	defer found.Close()
 	copies := eventCopies{shared: map[sharedEvent]*copyCount{}, ofLine: map[sharedEvent]*copyCount{}}
-	err = scanBlocks(ctx, q, q.blocksOf(event.Call, event.Other, event.SecondVersion), (*blockReader).recover, func(r *blockReader, found *haul) error {
+	blocks := q.blocksOf(event.Call, event.Other, event.SecondVersion)
+	err = scanBlocks(ctx, q, blocks, (*blockReader).recover, func(r *blockReader, pack *packResult) error {
 		if r.block.Segment.Kind == event.SecondVersion {
-			result.Versions += found.calls
+			result.Versions += pack.calls
 			return nil
 		}
-		for _, shared := range found.shared {
+		for _, shared := range pack.shared {
 			copies.shared[shared] = new(copyCount)
 		}
-		result.Calls, result.Others = result.Calls+found.calls, result.Others+found.others
-		return found.into(&sorted, &met)
+		return found.add(pack)
 	})
 	if err != nil {
 		return result, err
 	}
-	met.state(q)
-	result.Account = q.conclude()
-	return result, sorted.Each(func(record []byte) (err error) {
+	q.stateCounts(&found.entryCounts)
+	result.Account, result.Calls, result.Others = q.conclude(), found.calls, found.others
+	return result, found.Each(func(record []byte) (err error) {
 		if copies.isNew(record) {
 			_, err = w.Write(record[recoveredHeader:])
 		}
@@ -66,18 +62,20 @@ func Recover(ctx context.Context, s Selection, w io.Writer) (result Recovered, e
 	})
 }
 
-// A recovered record is its order key, its sharedEvent, which of the event's calls it was stored for, and its line.
-const recoveredHeader = orderBytes + len(sharedEvent{}) + 8
+// recoveredHeader is the length of what comes before the line in a record of Recover:
+// a sort key, a sharedEvent, and the result of partOf.
+const recoveredHeader = sortKeyBytes + len(sharedEvent{}) + 8
 
-func (r *blockReader) recover() (*haul, error) {
-	found := new(haul)
+func (r *blockReader) recover() (*packResult, error) {
+	found := new(packResult)
 	restorer, err := ingest.NewRestorer()
 	if err != nil {
 		return nil, err
 	}
 	var record []byte
 	for at, e := range r.rows() {
-		if found.countErased(e, r.Scope); !r.picks(at) {
+		found.countErased(e, r.Scope)
+		if !r.selects(at) {
 			continue
 		}
 		events := r.events(at)
@@ -88,7 +86,7 @@ func (r *blockReader) recover() (*haul, error) {
 			if !ev.Exists() {
 				continue
 			}
-			record = appendOrder(record[:0], r.block, e, half)
+			record = appendSortKey(record[:0], r.block, e, half)
 			shared := sharedEventOf(record, ev)
 			if ev.Part > 0 {
 				found.shared = append(found.shared, shared)
@@ -97,7 +95,7 @@ func (r *blockReader) recover() (*haul, error) {
 			if record, err = restorer.Append(record, events[half], ev.Context); err != nil {
 				return nil, err
 			}
-			found.records = append(found.records, append([]byte(nil), record...))
+			found.records = append(found.records, bytes.Clone(record))
 		}
 		if e.Kind == event.Other {
 			found.others++
@@ -113,8 +111,8 @@ func (r *blockReader) recover() (*haul, error) {
 // A sharedEvent names an event by its run, file, line and hash. The entry of each of its calls has a copy.
 type sharedEvent [32]byte
 
-func sharedEventOf(order []byte, ev *event.Event) (name sharedEvent) {
-	copy(name[:8], order[8:])
+func sharedEventOf(sortKey []byte, ev *event.Event) (name sharedEvent) {
+	copy(name[:8], sortKey[8:])
 	binary.BigEndian.PutUint64(name[8:], uint64(ev.Line))
 	copy(name[16:], ev.Hash[:])
 	return name
@@ -130,11 +128,12 @@ func partOf(e *trail.Entry, ev *event.Event) uint64 {
 	return uint64(ev.Part)
 }
 
-// eventCopies lets an event with several calls be written once, and one that was logged twice on a line twice.
+// eventCopies tells the vault's copies of an event from the log's repeats of it. An event with
+// several calls is stored once for each call, and must be written once. One that was logged twice must be written twice.
 type eventCopies struct {
 	shared map[sharedEvent]*copyCount // those known to have several calls, whose times can differ
-	ofLine map[sharedEvent]*copyCount // the others of the line in hand
-	line   [lineBytes]byte
+	ofLine map[sharedEvent]*copyCount // the other events of the current line
+	line   [lineKeyBytes]byte
 }
 
 type copyCount struct {
@@ -143,11 +142,11 @@ type copyCount struct {
 }
 
 func (c *eventCopies) isNew(record []byte) bool {
-	if line := [lineBytes]byte(record); line != c.line {
+	if line := [lineKeyBytes]byte(record); line != c.line {
 		c.line = line
 		clear(c.ofLine)
 	}
-	name, part := sharedEvent(record[orderBytes:]), binary.BigEndian.Uint64(record[recoveredHeader-8:])
+	name, part := sharedEvent(record[sortKeyBytes:]), binary.BigEndian.Uint64(record[recoveredHeader-8:])
 	count := cmp.Or(c.shared[name], c.ofLine[name])
 	if count == nil {
 		count = new(copyCount)

@@ -36,13 +36,13 @@ type Restored struct {
 	Reasons []string `json:"reasons"`
 }
 
-// An unsound is the first run that a replica cannot give as the registry has it.
-type unsound struct {
+// A runFault is an error about the first run that a replica does not have as the registry has it.
+type runFault struct {
 	number int
 	cause  error
 }
 
-func (u *unsound) Error() string { return u.cause.Error() }
+func (u *runFault) Error() string { return u.cause.Error() }
 
 // Restore makes a working vault of a replica, and checks all that it takes. It leaves
 // no vault after an error. If a trusted run is damaged, that error wraps vault.ErrDamaged.
@@ -58,8 +58,8 @@ func Restore(ctx context.Context, opts RestoreOptions) (Restored, error) {
 		}
 		done, err := restore(ctx, v, view, &opts)
 		v.Close()
-		fault, isUnsound := errors.AsType[*unsound](err)
-		if !isUnsound {
+		fault, isRunFault := errors.AsType[*runFault](err)
+		if !isRunFault {
 			done.Reasons = append(leftOut, done.Reasons...)
 			return done, err
 		}
@@ -70,7 +70,8 @@ func Restore(ctx context.Context, opts RestoreOptions) (Restored, error) {
 				return Restored{}, err
 			}
 		}
-		if last = cmp.Or(fault.number, trusted+1) - 1; last < max(1, trusted) || last >= v.Last() {
+		last = cmp.Or(fault.number, trusted+1) - 1
+		if last < max(1, trusted) || last >= v.Last() {
 			return Restored{}, fmt.Errorf("%w: %s: %w; nothing was restored. Reconcile reads the rest where it is, "+
 				"and a --trust-before from before that run restores the earlier ones", vault.ErrDamaged, opts.From, fault)
 		}
@@ -88,7 +89,7 @@ func restore(ctx context.Context, v *vault.Vault, view *audit.RegistryView, opts
 	} else if chain.Grew { // the audit has not seen the new run
 		return done, errors.New("a backfill is still adding to this trail; stop it, and restore again")
 	}
-	if err := cmp.Or(v.Load(vault.Every), checkAnswered(chain), firstUnsound(v, chain)); err != nil {
+	if err := cmp.Or(v.Load(vault.Every), checkAnswered(chain), firstRunFault(v, chain)); err != nil {
 		return done, err
 	}
 	err = vault.Build(opts.Vault, v.SettingsText(), func(to *vault.Folder) error {
@@ -103,7 +104,13 @@ func restore(ctx context.Context, v *vault.Vault, view *audit.RegistryView, opts
 				return err
 			}
 		}
-		return cmp.Or(to.CheckPresent(), register.Uploader{Folder: to, Registry: view.Registry}.Resume(ctx), replica.NoteRestored(to, opts.From))
+		if err := to.CheckPresent(); err != nil {
+			return err
+		}
+		if err := (register.Uploader{Folder: to, Registry: view.Registry}).Resume(ctx); err != nil {
+			return err
+		}
+		return replica.NoteRestored(to, opts.From)
 	})
 	if err != nil {
 		return done, err
@@ -130,25 +137,25 @@ func checkAnswered(chain *audit.Chain) error {
 	return nil
 }
 
-// firstUnsound returns the earliest fault in the chain. Its number is 0 if no fault says where it is.
-func firstUnsound(v *vault.Vault, chain *audit.Chain) error {
-	var faults []*unsound
+// firstRunFault returns the earliest fault in the chain. Its number is 0 if no fault says where it is.
+func firstRunFault(v *vault.Vault, chain *audit.Chain) error {
+	var faults []*runFault
 	for _, link := range v.Breaks() {
-		faults = append(faults, &unsound{link.At, link.Err})
+		faults = append(faults, &runFault{link.At, link.Err})
 	}
 	for _, damage := range chain.Damage {
 		if damage.Registration != chain.Beyond {
-			faults = append(faults, &unsound{damage.Number, errors.New(damage.Note)})
+			faults = append(faults, &runFault{damage.Number, errors.New(damage.Note)})
 		}
 	}
 	if len(faults) == 0 {
 		return nil
 	}
-	place := func(u *unsound) int { return cmp.Or(u.number, v.Last()+1) }
-	return slices.MinFunc(faults, func(a, b *unsound) int { return cmp.Compare(place(a), place(b)) })
+	place := func(u *runFault) int { return cmp.Or(u.number, v.Last()+1) }
+	return slices.MinFunc(faults, func(a, b *runFault) int { return cmp.Compare(place(a), place(b)) })
 }
 
-// takeAll shares folders among the small runs of a follow, as their vault did.
+// takeAll copies every run. The small runs of a follow share folders, as they did in their vault.
 func takeAll(ctx context.Context, to *vault.Folder, from *vault.Vault) error {
 	for runs := from.Runs(); len(runs) > 0; {
 		count := 1
@@ -157,7 +164,7 @@ func takeAll(ctx context.Context, to *vault.Folder, from *vault.Vault) error {
 		}
 		err := cmp.Or(ctx.Err(), to.Take(runs[:count]))
 		if damage, is := errors.AsType[*vault.Damage](err); is {
-			return &unsound{damage.Run, damage.Cause}
+			return &runFault{damage.Run, damage.Cause}
 		} else if err != nil {
 			return err
 		}
@@ -183,7 +190,8 @@ func (r *Restored) describe(v *vault.Vault, chain *audit.Chain) {
 		case !m.Reading.Equal(before.Reading):
 			reasonf("checkpoint %d, from after --trust-before, changed how logs are read, and later backfills inherit that", run.Run.Number)
 		}
-		if before = &run.Manifest; run.Later {
+		before = &run.Manifest
+		if run.Later {
 			r.Later++
 		}
 	}

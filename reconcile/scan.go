@@ -14,8 +14,8 @@ import (
 	"trailctl/seal"
 )
 
-// A spot is where an entry lies.
-type spot struct {
+// A position names an entry by its block and row.
+type position struct {
 	block *vault.Block
 	row   int
 }
@@ -26,14 +26,15 @@ type checkedRows struct {
 	faults  []string // for each, if the block is damaged
 }
 
-// readRows pins damage on single rows where it can. A receipt needs the whole block.
-func (q *inquiry) readRows(b *vault.Block) (checkedRows, error) {
+// readRows reads a block, and marks its damaged rows. For receipts it returns a sound
+// block or none, because a proof needs every leaf.
+func (q *query) readRows(b *vault.Block) (checkedRows, error) {
 	if q.sealed {
 		entries, err := b.ReadSealed()
-		return checkedRows{entries: entries}, q.survive(err)
+		return checkedRows{entries: entries}, q.reportIfDamage(err)
 	}
 	entries, err := b.Read()
-	if failure := q.survive(err); err == nil || failure != nil {
+	if failure := q.reportIfDamage(err); err == nil || failure != nil {
 		return checkedRows{entries: entries}, failure
 	}
 	in, err := audit.Inspect(b)
@@ -45,13 +46,13 @@ func (q *inquiry) readRows(b *vault.Block) (checkedRows, error) {
 
 // A blockReader works on the rows of one pack, and reads any others that they lead to. It serves one goroutine.
 type blockReader struct {
-	*inquiry
+	*query
 	block      *vault.Block
 	first, end int
 
 	own    func() (checkedRows, error) // shared with the readers of the block's other packs
 	opened map[*vault.Block]*openBlock
-	err    error // of the system
+	err    error // the first failure that is not damage to the vault
 }
 
 type openBlock struct {
@@ -72,12 +73,13 @@ func (r *blockReader) open(b *vault.Block) *openBlock {
 		read = func() (checkedRows, error) { return r.readRows(b) }
 	}
 	rows, err := read()
-	r.opened[b], r.err = &openBlock{rows, b.Events(r.keys)}, cmp.Or(r.err, err)
+	r.opened[b] = &openBlock{rows, b.Events(r.keys)}
+	r.err = cmp.Or(r.err, err)
 	return r.opened[b]
 }
 
 // entry returns nil for an entry that is damaged.
-func (r *blockReader) entry(at spot) *trail.Entry {
+func (r *blockReader) entry(at position) *trail.Entry {
 	open := r.open(at.block)
 	if at.row >= len(open.entries) || open.faults != nil && open.faults[at.row] != "" {
 		return nil
@@ -86,7 +88,7 @@ func (r *blockReader) entry(at spot) *trail.Entry {
 }
 
 // events returns none if they are damaged, or if no key opens them.
-func (r *blockReader) events(at spot) trail.Events {
+func (r *blockReader) events(at position) trail.Events {
 	e := r.entry(at)
 	if e == nil {
 		return trail.Events{}
@@ -97,21 +99,24 @@ func (r *blockReader) events(at spot) trail.Events {
 		defer r.mu.Unlock()
 		r.unopened[at.block.Run().Number] = true
 	} else if err != nil {
-		r.err = cmp.Or(r.err, r.survive(err))
+		r.err = cmp.Or(r.err, r.reportIfDamage(err))
 	}
 	return events
 }
 
 // rows yields the reader's own rows. The entry is nil if it is damaged.
-func (r *blockReader) rows() iter.Seq2[spot, *trail.Entry] {
-	return func(yield func(spot, *trail.Entry) bool) {
-		for at := (spot{r.block, r.first}); at.row < r.end && yield(at, r.entry(at)); at.row++ {
+func (r *blockReader) rows() iter.Seq2[position, *trail.Entry] {
+	return func(yield func(position, *trail.Entry) bool) {
+		for row := r.first; row < r.end; row++ {
+			if at := (position{r.block, row}); !yield(at, r.entry(at)) {
+				return
+			}
 		}
 	}
 }
 
 // scanBlocks works through blocks on every core, and hands on the results in order. Damage to one does not stop the others.
-func scanBlocks[Done any](ctx context.Context, q *inquiry, blocks []*vault.Block, work func(*blockReader) (Done, error), use func(*blockReader, Done) error) error {
+func scanBlocks[Done any](ctx context.Context, q *query, blocks []*vault.Block, work func(*blockReader) (Done, error), use func(*blockReader, Done) error) error {
 	var done, total int64
 	for _, b := range blocks {
 		total += b.Entries
@@ -120,11 +125,11 @@ func scanBlocks[Done any](ctx context.Context, q *inquiry, blocks []*vault.Block
 		for _, b := range blocks {
 			own, end := sync.OnceValues(func() (checkedRows, error) { return q.readRows(b) }), 0
 			packs := b.Packs
-			if q.keys.IsEmpty() {
+			if q.keys.IsEmpty() { // no pack will be opened, so one reader takes the whole block
 				packs = []trail.Pack{{Entries: int(b.Entries)}}
 			}
 			for _, pack := range packs {
-				r := &blockReader{inquiry: q, block: b, first: end, end: end + pack.Entries, own: own, opened: map[*vault.Block]*openBlock{}}
+				r := &blockReader{query: q, block: b, first: end, end: end + pack.Entries, own: own, opened: map[*vault.Block]*openBlock{}}
 				if err := submit(r, pack.Size); err != nil {
 					return err
 				}
@@ -138,7 +143,8 @@ func scanBlocks[Done any](ctx context.Context, q *inquiry, blocks []*vault.Block
 		r.own, r.opened = nil, nil
 		return result, cmp.Or(r.err, err)
 	}, func(r *blockReader, result Done) error {
-		if done += int64(r.end - r.first); q.Progress != nil {
+		done += int64(r.end - r.first)
+		if q.Progress != nil {
 			q.Progress(done, total)
 		}
 		return use(r, result)

@@ -50,10 +50,13 @@ func (s Scope) mayHave(e *event.Entry, half int) bool {
 	server := e.Record.Server == "" || among(s.Servers, e.Record.Server)
 	host := e.Stream.Host == "" || among(s.Hosts, e.Stream.Host)
 	for _, r := range ev.Readings {
-		inTime, placed, server = inTime || s.hasTime(r.Time), placed || r.Time.Valid, server || among(s.Servers, r.Server)
+		inTime = inTime || s.hasTime(r.Time)
+		placed = placed || r.Time.Valid
+		server = server || among(s.Servers, r.Server)
 	}
 	for _, l := range ev.Context {
-		inTime, host = inTime || s.hasTime(l.Time), host || among(s.Hosts, l.Host)
+		inTime = inTime || s.hasTime(l.Time)
+		host = host || among(s.Hosts, l.Host)
 	}
 	return (inTime || !placed) && server && host
 }

@@ -1,14 +1,10 @@
 package reconcile
 
 import (
+	"bytes"
 	"context"
-	"encoding/binary"
-	"hash/fnv"
 
 	"trailctl/internal/event"
-	"trailctl/internal/spool"
-	"trailctl/internal/trail"
-	"trailctl/internal/vault"
 )
 
 // A Call is one row of a search. All of its text is hostile.
@@ -37,95 +33,48 @@ type Searched struct {
 
 // Search calls emit with each selected call of the trail, oldest first. The Call is reused.
 func Search(ctx context.Context, s Selection, emit func(*Call) error) (result Searched, err error) {
-	q, err := inquire(ctx, &s, true)
+	q, err := openQuery(ctx, &s, true)
 	if err != nil {
 		return result, err
 	}
 	defer q.vault.Close()
-	if err := q.findBlocks(); err != nil {
-		return result, err
-	}
-	if err := q.link(ctx); err != nil {
+	if err := q.prepare(ctx, true); err != nil {
 		return result, err
 	}
 	blocks := q.blocksOf(event.Call, event.SecondVersion)
 	if s.Match != nil {
 		blocks = append(blocks, q.blocksOf(event.Other)...)
 	}
-	var sorted spool.Sorter
-	defer sorted.Close()
-	var met headcount
-	err = scanBlocks(ctx, q, blocks, (*blockReader).search, func(_ *blockReader, found *haul) error {
-		result.Calls, result.Others = result.Calls+found.calls, result.Others+found.others
-		return found.into(&sorted, &met)
-	})
+	var found collection
+	defer found.Close()
+	err = scanBlocks(ctx, q, blocks, (*blockReader).search, func(_ *blockReader, pack *packResult) error { return found.add(pack) })
 	if err != nil {
 		return result, err
 	}
-	met.state(q)
-	result.Account = q.conclude()
+	q.stateCounts(&found.entryCounts)
+	result = Searched{Account: q.conclude(), Calls: found.calls, Others: found.others}
 	var call Call
-	return result, sorted.Each(func(record []byte) error {
-		if call.decode(string(record[orderBytes:])); ctx.Err() != nil {
-			return ctx.Err()
+	return result, found.Each(func(record []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
+		call.decode(string(record[sortKeyBytes:]))
 		return emit(&call)
 	})
 }
 
-// A haul is what was taken from one pack: records that start with their place in the order.
-type haul struct {
-	headcount
-	records       [][]byte
-	calls, others int64
-	shared        []sharedEvent
-}
-
-func (h *haul) into(sorted *spool.Sorter, met *headcount) error {
-	met.add(&h.headcount)
-	for _, record := range h.records {
-		if err := sorted.Add(record); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// An order key has a time, a run, a file and a line, and then what tells the events of one line apart.
-const (
-	lineBytes  = 8 + 4 + 4 + 8
-	orderBytes = lineBytes + 1 + 8 + 1
-)
-
-// appendOrder appends bytes that sort an event by its time, and then as it was logged. One with no time comes first.
-func appendOrder(dst []byte, b *vault.Block, e *trail.Entry, half int) []byte {
-	ev := e.Events()[half]
-	var at uint64
-	if ev.Time.Valid {
-		at = uint64(ev.Time.Millis) ^ 1<<63
-	}
-	line := ev.Line
-	if half == event.Response && e.Request.Time == ev.Time { // the rows may have come newest first
-		line = max(line, e.Request.Line)
-	}
-	file := fnv.New32a()
-	_, _ = file.Write([]byte(e.File)) // a hash does not fail
-	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, at), uint32(b.Run().Number))
-	dst = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(dst, file.Sum32()), uint64(line))
-	return append(binary.BigEndian.AppendUint64(append(dst, byte(e.Kind)), uint64(e.Seq)), byte(half))
-}
-
-func (r *blockReader) search() (*haul, error) {
-	found := new(haul)
+func (r *blockReader) search() (*packResult, error) {
+	found := new(packResult)
 	run := r.block.Run()
 	var scratch []byte
 	for at, e := range r.rows() {
 		if r.block.Segment.Kind != event.Other {
 			found.countErased(e, r.Scope)
 		}
-		if _, isPart := r.callOf[at]; isPart || !r.picks(at) {
+		if _, isPart := r.callOf[at]; isPart || !r.selects(at) {
 			continue
-		} else if e.Kind == event.Other {
+		}
+		if e.Kind == event.Other {
 			found.others++
 			continue
 		}
@@ -140,7 +89,7 @@ func (r *blockReader) search() (*haul, error) {
 		}
 		var texts [][]byte
 		if r.keys.IsEmpty() {
-			c.Record.ArgsHash, c.Record.EventHash, c.Record.ResultHash = "", event.Hash{}, event.Hash{}
+			clearHashes(&c.Record)
 		} else {
 			texts = r.texts(at)
 		}
@@ -148,8 +97,9 @@ func (r *blockReader) search() (*haul, error) {
 		if !e.Request.Exists() {
 			half = event.Response
 		}
-		scratch = c.encode(appendOrder(scratch[:0], r.block, e, half), texts)
-		found.records, found.calls = append(found.records, append([]byte(nil), scratch...)), found.calls+1
+		scratch = c.encode(appendSortKey(scratch[:0], r.block, e, half), texts)
+		found.records = append(found.records, bytes.Clone(scratch))
+		found.calls++
 		*found.verdicts.counter(c.Verdict)++
 	}
 	return found, nil

@@ -48,8 +48,11 @@ func (s *Selection) takesAll() bool {
 
 // matches also tries JSON with its needless escapes undone, so that spelling a word as \u0041 does not hide it.
 func (s *Selection) matches(text []byte) bool {
-	if len(text) == 0 || s.Match.Match(text) {
-		return len(text) > 0
+	if len(text) == 0 {
+		return false
+	}
+	if s.Match.Match(text) {
+		return true
 	}
 	if !bytes.Contains(text, []byte(`\u`)) && !bytes.Contains(text, []byte(`\/`)) {
 		return false
@@ -58,20 +61,20 @@ func (s *Selection) matches(text []byte) bool {
 	return plain.Format(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) == nil && s.Match.Match(plain)
 }
 
-// picks reports whether an entry is selected: by itself, or as a part or a second version of a call that is.
-func (r *blockReader) picks(at spot) bool {
+// selects reports whether an entry is selected: by itself, or as a part or a second version of a call that is.
+func (r *blockReader) selects(at position) bool {
 	e := r.entry(at)
 	if e == nil || e.Erased {
 		return false
 	}
 	owner, owned := r.callOf[at]
 	if e.Kind == event.SecondVersion {
-		owner, owned = r.spotOf(e.Of)
+		owner, owned = r.positionOf(e.Of)
 	}
 	return r.fits(at) || owned && r.fits(owner)
 }
 
-func (r *blockReader) fits(at spot) bool {
+func (r *blockReader) fits(at position) bool {
 	e := r.entry(at)
 	if e == nil || e.Erased || !r.Scope.has(&e.Entry) || !among(r.Tools, e.Record.Tool) || !among(r.Actors, e.Record.Actor) ||
 		!among(r.IDs, e.ID) || len(r.Outcomes) > 0 && !among(r.Outcomes, string(r.outcome(at))) {
@@ -81,7 +84,7 @@ func (r *blockReader) fits(at spot) bool {
 }
 
 // outcome returns how a call ended. If its own entry does not say, those that are joined to it do, and a failure wins.
-func (r *blockReader) outcome(at spot) event.Outcome {
+func (r *blockReader) outcome(at position) event.Outcome {
 	outcome := r.entry(at).Record.Outcome
 	if outcome != event.Unknown {
 		return outcome
@@ -95,8 +98,8 @@ func (r *blockReader) outcome(at spot) event.Outcome {
 }
 
 // texts returns an entry's events, and then those that are joined to it.
-func (r *blockReader) texts(at spot) (texts [][]byte) {
-	add := func(at spot) {
+func (r *blockReader) texts(at position) (texts [][]byte) {
+	add := func(at position) {
 		for _, text := range r.events(at) {
 			if len(text) > 0 {
 				texts = append(texts, text)
@@ -105,7 +108,7 @@ func (r *blockReader) texts(at spot) (texts [][]byte) {
 	}
 	add(at)
 	for _, part := range r.partsOf[at] {
-		add(part.spot)
+		add(part.position)
 	}
 	return texts
 }

@@ -28,7 +28,7 @@ const (
 
 // A Summary is the conclusion of a check and the basis on which it rests.
 type Summary struct {
-	Episodes []Episode `json:"episodes"` // of the findings that are not settled, the most telling first
+	Episodes []Episode `json:"episodes"` // of the findings that are not settled, the most important first
 	Causes   []Cause   `json:"causes"`
 
 	Result  Result   `json:"result"`
@@ -166,6 +166,12 @@ func (t Totals) Sum() (n int64) {
 
 // Unsettled returns the count of the rows that keep a check from being clean.
 func (t Totals) Unsettled() int64 { return t.Sum() - t.Intact - t.Explained - t.Erased }
+
+func (t *Totals) add(other *Totals) {
+	for _, v := range Verdicts {
+		*t.counter(v) += other.Of(v)
+	}
+}
 
 func (t *Totals) counter(v Verdict) *int64 {
 	switch v {

@@ -21,20 +21,20 @@ import (
 // A tally passes findings on, and builds the Summary as they go by.
 type tally struct {
 	Summary
-	all        bool
-	unanchored bool // the auditor vouches for nothing
+	all        bool // intact calls are passed on too
+	unanchored bool // the auditor gave neither a trail nor a trusted time
+	mayBeEmpty bool // having no rows is no doubt, as in a proof of absence
 	emit       func(Finding) error
-	story      story
+	grouper    grouper
 	explained  map[string]*vault.Run // by the findings' ids
 
 	mac      hash.Hash
-	repeated map[[16]byte]uint32
+	repeated map[[16]byte]uint32 // how many findings with no checkpoint had each identity
 
-	servers     map[string]*Totals
-	buckets     map[int64]*Totals // by start, in seconds
-	first, last int64
-	lagSum      float64
-	lagCount    int64
+	servers  map[string]*Totals
+	times    histogram
+	lagSum   float64
+	lagCount int64
 }
 
 // newTally starts a summary. Key hides what findings' IDs are made from.
@@ -46,9 +46,9 @@ func newTally(view *audit.RegistryView, key event.Hash, all bool, emit func(Find
 	return &tally{
 		CheckedAt: time.Now().UTC().Truncate(time.Second), Registry: view.Address, Rehearsal: rehearsal,
 		Pinned: view.Trail != "", TrustBefore: view.Before.UTC(), Signer: view.SignerNames(),
-		MaxLag: Seconds(view.MaxLag / time.Second), Timeline: Timeline{Width: 1},
+		MaxLag:     Seconds(view.MaxLag / time.Second),
 		unanchored: view.Trail == "" && view.Before.IsZero() && !rehearsal,
-		all:        all, emit: emit, servers: map[string]*Totals{}, buckets: map[int64]*Totals{},
+		all:        all, emit: emit, servers: map[string]*Totals{}, times: newHistogram(),
 		mac: hmac.New(sha256.New, append([]byte("trailctl/finding/"), key[:]...)), repeated: map[[16]byte]uint32{},
 	}
 }
@@ -60,7 +60,7 @@ func (t *tally) add(f Finding) error {
 	}
 	t.count(f.Verdict, f.Kind, f.Record.Server, f.Record.Time, f.RegisteredAt)
 	if !f.Verdict.Settled() {
-		t.story.add(&f)
+		t.grouper.add(&f)
 	}
 	if f.Verdict == Intact && !t.all || t.emit == nil {
 		return nil
@@ -83,7 +83,8 @@ func (t *tally) idOf(f *Finding) string {
 // count records a row without passing it on.
 func (t *tally) count(v Verdict, kind Kind, server string, at event.Time, registered time.Time) {
 	if kind == AboutEvent {
-		if *t.Others.counter(v)++; v == Intact {
+		*t.Others.counter(v)++
+		if v == Intact {
 			return
 		}
 	}
@@ -93,14 +94,15 @@ func (t *tally) count(v Verdict, kind Kind, server string, at event.Time, regist
 		return
 	}
 	second := at.UTC().Unix()
-	*t.bucket(second).counter(v)++
+	t.times.add(second, v)
 	if !registered.IsZero() {
 		lag := Seconds(max(0, registered.Unix()-second))
 		if t.Lag == nil {
 			t.Lag = &Lag{Least: lag}
 		}
 		t.Lag.Least, t.Lag.Most = min(t.Lag.Least, lag), max(t.Lag.Most, lag)
-		t.lagSum, t.lagCount = t.lagSum+float64(lag), t.lagCount+1
+		t.lagSum += float64(lag)
+		t.lagCount++
 	}
 }
 
@@ -111,43 +113,6 @@ func totalsIn[K comparable](m map[K]*Totals, key K) *Totals {
 		m[key] = totals
 	}
 	return totals
-}
-
-const maxBuckets = 512
-
-// Each bucket width is a multiple of the one before. Past the last, it doubles.
-var bucketWidths = []Seconds{5, 10, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600}
-
-func (t *tally) bucket(second int64) *Totals {
-	if len(t.buckets) == 0 {
-		t.first, t.last = second, second
-	}
-	t.first, t.last = min(t.first, second), max(t.last, second)
-	for t.last-t.first >= (maxBuckets-1)*int64(t.Timeline.Width) {
-		t.widen()
-	}
-	return totalsIn(t.buckets, t.bucketStart(second))
-}
-
-func (t *tally) bucketStart(second int64) int64 {
-	width := int64(t.Timeline.Width)
-	return second - (second%width+width)%width
-}
-
-func (t *tally) widen() {
-	if i, _ := slices.BinarySearch(bucketWidths, t.Timeline.Width+1); i < len(bucketWidths) {
-		t.Timeline.Width = bucketWidths[i]
-	} else {
-		t.Timeline.Width *= 2
-	}
-	narrow := t.buckets
-	t.buckets = map[int64]*Totals{}
-	for start, totals := range narrow {
-		wide := totalsIn(t.buckets, t.bucketStart(start))
-		for _, v := range Verdicts {
-			*wide.counter(v) += totals.Of(v)
-		}
-	}
 }
 
 // doubtf records a reason why the result cannot be clean.
@@ -164,14 +129,14 @@ func (t *tally) countCheckpoint(r *audit.Registration) {
 	if r.Later {
 		t.Disregarded++
 	} else if r.Vouches() {
-		if t.Checkpoints++; r.Entry.RegisteredAt.After(t.LastRegistered) {
+		t.Checkpoints++
+		if r.Entry.RegisteredAt.After(t.LastRegistered) {
 			t.LastRegistered = r.Entry.RegisteredAt
 		}
 	}
 }
 
-const nothingChecked = "No call was checked."
-
+// stateAnchor doubts a check in which nothing ties the vault to the original trail.
 func (t *tally) stateAnchor() {
 	if t.unanchored {
 		t.doubtf("With neither --trail nor --trust-before, all of this could be a fresh forgery.")
@@ -182,18 +147,13 @@ func (t *tally) conclude() Summary {
 	for _, name := range slices.Sorted(maps.Keys(t.servers)) {
 		t.ByServer = append(t.ByServer, ServerTotals{name, *t.servers[name]})
 	}
-	for _, start := range slices.Sorted(maps.Keys(t.buckets)) {
-		t.Timeline.Buckets = append(t.Timeline.Buckets, Bucket{time.Unix(start, 0).UTC(), *t.buckets[start]})
-	}
-	if len(t.buckets) > 0 {
-		t.Checked = Span{time.Unix(t.first, 0).UTC(), time.Unix(t.last, 0).UTC()}
-	}
-	t.Episodes, t.Causes = t.story.tell()
+	t.Timeline, t.Checked = t.times.timeline(), t.times.span()
+	t.Episodes, t.Causes = t.grouper.finish()
 	if t.Lag != nil {
 		t.Lag.Mean = Seconds(t.lagSum / float64(t.lagCount))
 	}
-	if t.Totals.Sum() == 0 {
-		t.doubtf(nothingChecked)
+	if t.Totals.Sum() == 0 && !t.mayBeEmpty {
+		t.doubtf("No call was checked.")
 	}
 	t.stateAnchor()
 	var found []string
@@ -204,7 +164,8 @@ func (t *tally) conclude() Summary {
 			tampered = tampered || v.Tampering()
 		}
 	}
-	switch t.Reasons = append(found, t.Doubts...); {
+	t.Reasons = append(found, t.Doubts...)
+	switch {
 	case tampered:
 		t.Result = Tampered
 	case len(t.Reasons) > 0:

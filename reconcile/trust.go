@@ -2,12 +2,15 @@ package reconcile
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
 	"trailctl/internal/lemma"
 	"trailctl/internal/registry"
+	"trailctl/internal/replica"
 	"trailctl/internal/trail"
+	"trailctl/internal/vault"
 	"trailctl/reconcile/internal/audit"
 	"trailctl/seal"
 )
@@ -43,4 +46,30 @@ func (t Trust) view() (*audit.RegistryView, error) {
 	}
 	v.Registry, err = registry.Open(v.Address, registry.Options{Rate: t.Rate})
 	return v, err
+}
+
+// open opens a vault or a replica, and the registry to check it against.
+func (t Trust) open(ctx context.Context, address string, choice replica.Trust) (*vault.Vault, *audit.RegistryView, error) {
+	view, err := t.view()
+	if err != nil {
+		return nil, nil, err
+	}
+	choice.Trail, choice.Before = view.Trail, view.Before
+	if t.Registry == "" { // Lemma is asked only about a trail that was made for it
+		v, err := replica.Open(ctx, address, choice)
+		if err != nil {
+			return nil, nil, err
+		}
+		if v.Settings.Registry == lemma.Hosted && v.IsFolder() {
+			return v, view, nil
+		}
+		v.Close() // a replica is opened again below, so that the registry can choose among its objects
+		if v.Settings.Registry != lemma.Hosted {
+			return nil, nil, fmt.Errorf("%s says that it was made for the registry %s, and a vault's word is no evidence; "+
+				"name the registry that you trust with --registry", address, cmp.Or(v.Registry(), "(lost)"))
+		}
+	}
+	choice.Registry = view.Registry
+	v, err := replica.Open(ctx, address, choice)
+	return v, view, err
 }

@@ -2,13 +2,13 @@ package reconcile
 
 import "trailctl/reconcile/internal/audit"
 
-// A presence says how the log has a registered entry.
+// A presence says how the log has a registered entry. The values are ordered from best to worst.
 type presence uint8
 
 const (
 	notCompared presence = iota // there is no log
 	unchanged
-	guessed // by an event that may be a copy of an identical one
+	guessed // matched only by an event that may be a second copy of an identical one
 	cutShort
 	changed
 	absent
@@ -84,7 +84,8 @@ func (f *facts) verdict() (Verdict, string) {
 	if f.fault != "" {
 		return verdict, f.fault
 	}
-	if note = joinNotes(f.registration.Note, note); f.registration.Later {
+	note = joinNotes(f.registration.Note, note)
+	if f.registration.Later {
 		note = joinNotes(note, "registered after --trust-before")
 	}
 	return verdict, note
@@ -94,12 +95,12 @@ func (f *facts) verdict() (Verdict, string) {
 type leftoverFacts struct {
 	isOther  bool
 	untimed  bool
-	unplaced bool // by the scope's times
+	unplaced bool // it has no time, and the scope is by time
 	unnamed  bool // it has no server, and the scope is by server
 	covered  bool
 	pruned   bool
 	lost     bool // the vault has lost entries of its time
-	repeats  bool
+	repeats  bool // the trail has an event with its hash
 }
 
 var leftoverRules = []rule[leftoverFacts]{

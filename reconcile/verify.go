@@ -55,7 +55,7 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 	v := &verifier{VerifyOptions: opts, view: view, checkpoints: map[string]func() (*provenCheckpoint, error){}}
 	// An ID here is made only from a leaf, which hides its entry, so any key will do.
 	t := newTally(view, sha256.Sum256(nil), opts.All, emit)
-	source := &meter{from: opts.Receipts, sum: sha256.New()}
+	source := &hashingReader{from: opts.Receipts, sum: sha256.New()}
 	produce := func(ctx context.Context, submit func([]lines.Line, int64) error) error {
 		for batch, err := range lines.Batches(ctx, source, MaxReceiptBytes) {
 			if err != nil {
@@ -71,16 +71,18 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 	var proof proofCheck
 	var receipts, repeated int64
 	intact, seen := map[[12]byte]struct{}{}, map[*provenCheckpoint]bool{}
-	err = parallel.Map(ctx, produce, v.judgeBatch, func(_ []lines.Line, claims []claim) error {
+	err = parallel.Map(ctx, produce, v.judgeBatch, func(_ []lines.Line, judged []receiptLine) error {
 		if opts.Progress != nil {
 			opts.Progress(source.bytes.Load())
 		}
-		for i := range claims {
-			c := &claims[i]
-			if proof.add(c); c.receipt.Step != nil {
+		for i := range judged {
+			c := &judged[i]
+			proof.add(c)
+			if c.receipt.Step != nil {
 				continue
 			}
-			if receipts++; c.checkpoint != nil {
+			receipts++
+			if c.checkpoint != nil {
 				seen[c.checkpoint] = true
 			}
 			if _, again := intact[[12]byte(c.leaf[:])]; again && c.Verdict == Intact {
@@ -92,7 +94,8 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 			if c.Verdict == Intact && audit.Precedes(c.Record.Time, c.RegisteredAt) {
 				covered.Add(c.Record.Time)
 			}
-			if c.identify(c.leaf, nil); len(opts.Keys) == 0 {
+			c.identify(c.leaf, nil)
+			if len(opts.Keys) == 0 {
 				c.hideHashes()
 			}
 			if err := t.add(c.Finding); err != nil {
@@ -123,7 +126,8 @@ func Verify(ctx context.Context, opts VerifyOptions, emit func(Finding) error) (
 func stateCheckpoints(t *tally, seen map[*provenCheckpoint]bool) {
 	trails, counted := map[string]bool{}, map[seal.DocHash]bool{}
 	for c := range seen {
-		if trails[string(c.Statement.Trail)] = true; !counted[c.Entry.DocHash] && (c.Later || c.Vouches()) {
+		trails[string(c.Statement.Trail)] = true
+		if !counted[c.Entry.DocHash] && (c.Later || c.Vouches()) {
 			counted[c.Entry.DocHash] = true
 			t.countCheckpoint(&c.Registration)
 		}
@@ -131,14 +135,14 @@ func stateCheckpoints(t *tally, seen map[*provenCheckpoint]bool) {
 	t.Trail = strings.Join(slices.Sorted(maps.Keys(trails)), ", ")
 }
 
-// A meter hashes and counts what is read through it.
-type meter struct {
+// A hashingReader hashes and counts what is read through it.
+type hashingReader struct {
 	from  io.Reader
 	sum   hash.Hash
 	bytes atomic.Int64
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *hashingReader) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
 	m.sum.Write(p[:n])
 	m.bytes.Add(int64(n))

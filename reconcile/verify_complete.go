@@ -16,7 +16,7 @@ import (
 	"trailctl/reconcile/internal/receipt"
 )
 
-func lineOf(r *receipt.Claim, checked receipt.Checked, checkpoint *trail.Checkpoint) complete.Line {
+func lineOf(r *receipt.Parsed, checked receipt.Checked, checkpoint *trail.Checkpoint) complete.Line {
 	line := complete.Line{Entry: checked, Checkpoint: checkpoint}
 	if r.Subject != nil {
 		line.Subject = *r.Subject
@@ -24,8 +24,8 @@ func lineOf(r *receipt.Claim, checked receipt.Checked, checkpoint *trail.Checkpo
 	return line
 }
 
-// readStep checks in itself a line of a proof of completeness that is no receipt.
-func (v *verifier) readStep(c *claim) error {
+// readStep parses a step of a proof of completeness, and checks what needs no other line.
+func (v *verifier) readStep(c *receiptLine) error {
 	step, err := complete.ParseStep(c.receipt.Step)
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func (v *verifier) readStep(c *claim) error {
 	case step.Pseudonym != nil:
 		c.line, err = v.readPseudonym(step.Pseudonym)
 	case step.Other != nil:
-		var other receipt.Claim
+		var other receipt.Parsed
 		if other, err = receipt.ParsePart(step.Other); err == nil && other.Proof != nil {
 			err = errors.New("an other call has a proof, which nothing checks")
 		}
@@ -71,39 +71,41 @@ func (v *verifier) readCheckpoint(text []byte) (*trail.Checkpoint, error) {
 type proofCheck struct {
 	checker *complete.Checker
 	started bool
-	falsity error
-	line    int64 // where it showed, or the last
+	flaw    error
+	line    int64 // where the proof turned out false, or else its last line
 }
 
-func (p *proofCheck) isAbsent() bool { return p.checker == nil && p.falsity == nil }
+func (p *proofCheck) isAbsent() bool { return p.checker == nil && p.flaw == nil }
 
-func (p *proofCheck) add(c *claim) {
+func (p *proofCheck) add(c *receiptLine) {
 	isFirst := !p.started
-	if p.started = true; p.falsity != nil {
+	p.started = true
+	if p.flaw != nil {
 		return
 	}
-	switch p.line = c.Line; {
-	case c.falsity != nil:
-		p.falsity = c.falsity
+	p.line = c.Line
+	switch {
+	case c.flaw != nil:
+		p.flaw = c.flaw
 	case p.checker != nil:
-		p.falsity = p.checker.Add(&c.line)
+		p.flaw = p.checker.Add(&c.line)
 	case isFirst && c.line.Step != nil && c.line.Claim != nil:
-		p.checker, p.falsity = complete.NewChecker(*c.line.Claim)
+		p.checker, p.flaw = complete.NewChecker(*c.line.Claim)
 	case c.line.Step != nil:
-		p.falsity = errors.New("it does not start with its claim; give each proof a file of its own")
+		p.flaw = errors.New("it does not start with its claim; give each proof a file of its own")
 	}
 }
 
-// concludeProof adds to the receipts' verdicts that on the proof around them.
+// concludeProof judges the proof of completeness as a whole, once its receipts are judged, and ends the summary.
 func (v *verifier) concludeProof(ctx context.Context, t *tally, p *proofCheck) (Summary, error) {
-	if p.falsity == nil {
-		p.falsity = p.checker.Finish()
+	if p.flaw == nil {
+		p.flaw = p.checker.Finish()
 	}
-	if p.falsity == nil {
-		p.falsity = v.vouchForProof(ctx, t, p.checker)
+	if p.flaw == nil {
+		p.flaw = v.vouchForProof(ctx, t, p.checker)
 	}
-	if p.falsity != nil {
-		note := "the proof of completeness is false: " + p.falsity.Error()
+	if p.flaw != nil {
+		note := "the proof of completeness is false: " + p.flaw.Error()
 		t.FalseProof = true
 		err := t.add(Finding{Verdict: Corrupt, Kind: AboutVault, SourceFile: v.Name, Line: p.line, Note: note, identity: sha256.Sum256([]byte(note))})
 		return t.conclude(), cmp.Or(err, ctx.Err())
@@ -111,13 +113,10 @@ func (v *verifier) concludeProof(ctx context.Context, t *tally, p *proofCheck) (
 	claim := &p.checker.Claim
 	t.Trail, t.Asked, t.Servers, t.Covered = string(claim.Trail), Span{claim.Since.UTC(), claim.Until.UTC()}, claim.Servers, spanOf(p.checker.Covered)
 	t.Doubts = append(t.Doubts, p.checker.Gaps()...)
+	t.mayBeEmpty = true
 	summary := t.conclude()
-
-	// To find no call is the very point of a proof of absence.
-	isNoCall := func(reason string) bool { return reason == nothingChecked }
-	summary.Doubts, summary.Reasons = slices.DeleteFunc(summary.Doubts, isNoCall), slices.DeleteFunc(summary.Reasons, isNoCall)
-	if len(summary.Reasons) == 0 {
-		summary.Result, summary.Proves = Clean, claim.Sentence(p.checker.Receipts)
+	if summary.Result == Clean {
+		summary.Proves = claim.Sentence(p.checker.Receipts)
 	}
 	return summary, ctx.Err()
 }
@@ -125,12 +124,12 @@ func (v *verifier) concludeProof(ctx context.Context, t *tally, p *proofCheck) (
 // vouchForProof asks the registry for what a proof rests on. An error means that the proof is false.
 func (v *verifier) vouchForProof(ctx context.Context, t *tally, c *complete.Checker) error {
 	id, unpinned := c.Claim.Trail, v.view.Before.IsZero()
-	var falsity error
+	var flaw error
 	ask := func(checkpoint *trail.Checkpoint) audit.Registration {
 		r := v.view.Checkpoint(ctx, id, checkpoint.Statement.Number, checkpoint, nil)
 		switch {
 		case r.State == audit.Contradicted:
-			falsity = errors.New(r.Note)
+			flaw = errors.New(r.Note)
 		case r.State != audit.Confirmed:
 			t.doubtf("The proof is not vouched for: %s.", r.Note)
 		case r.Later:
@@ -139,10 +138,11 @@ func (v *verifier) vouchForProof(ctx context.Context, t *tally, c *complete.Chec
 		return r
 	}
 	if c.Head == nil {
-		return nil // which is a gap
+		return nil // the Checker reports that as a gap
 	}
 	head := ask(c.Head)
-	if t.Checkpoints, t.Disregarded, t.LastRegistered = 0, 0, (time.Time{}); head.Vouches() {
+	t.Checkpoints, t.Disregarded, t.LastRegistered = 0, 0, time.Time{}
+	if head.Vouches() {
 		t.Checkpoints, t.LastRegistered = head.Number, head.Entry.RegisteredAt
 		if !audit.Precedes(c.Claim.Until, head.Entry.RegisteredAt) {
 			t.doubtf("The period ends after checkpoint %d was registered.", head.Number)
@@ -157,7 +157,7 @@ func (v *verifier) vouchForProof(ctx context.Context, t *tally, c *complete.Chec
 	}
 	for _, checkpoint := range c.Pseudonyms {
 		if checkpoint == nil {
-			continue // which is a gap
+			continue // the Checker reports that as a gap
 		}
 		if r := ask(checkpoint); unpinned && r.Number > cmp.Or(c.Closing, head.Number) {
 			t.doubtf("A pseudonym is shown only by checkpoint %d, which was made after the period was covered. --trust-before decides.", r.Number)
@@ -172,5 +172,5 @@ func (v *verifier) vouchForProof(ctx context.Context, t *tally, c *complete.Chec
 		t.doubtf("The proof leaves out checkpoint %d, registered at %s, whose run can have calls of the period. "+
 			"Ask for a new proof, or give a --trust-before up to that time.", head.Number+1, next.Entry.RegisteredAt.UTC().Format(time.RFC3339))
 	}
-	return falsity
+	return flaw
 }

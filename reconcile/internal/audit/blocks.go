@@ -14,12 +14,12 @@ import (
 
 // An Inspection is a block's rows as the vault has them now, and what is wrong with them.
 type Inspection struct {
-	Entries []trail.Entry
-	Roots   []commit.Hash // recomputed; none for other events
-	Faults  []string      // for each entry; empty if it is sound
-	Damage  []string      // what is no one entry's fault
-	Lost    bool          // the block may have had entries that are not among these
-	Print   uint64        // see Fingerprint
+	Entries     []trail.Entry
+	Roots       []commit.Hash // recomputed; none for other events
+	Faults      []string      // for each entry; empty if it is sound
+	Damage      []string      // what is no one entry's fault
+	Lost        bool          // the block may have had entries that are not among these
+	Fingerprint uint64        // of Entries
 }
 
 // Sound reports whether nothing is wrong.
@@ -28,7 +28,7 @@ func (in *Inspection) Sound() bool {
 }
 
 // Inspect recomputes every root and leaf of a block, and checks them against its
-// checkpoint. It pins damage on single rows where the block's root allows it.
+// checkpoint. It names the damaged rows, if the block's root can still confirm the others.
 func Inspect(b *vault.Block) (*Inspection, error) {
 	entries, err := b.Salvage()
 	if vault.Unavailable(err) {
@@ -58,14 +58,15 @@ func Inspect(b *vault.Block) (*Inspection, error) {
 			in.Faults[i] = "the vault's row was edited: it does not give its leaf"
 		}
 	}
-	if in.Lost = trail.TreeOf(in.Entries).Root() != b.Root && !in.restoreLeaves(b); in.Lost {
+	in.Lost = trail.TreeOf(in.Entries).Root() != b.Root && !in.restoreLeaves(b)
+	if in.Lost {
 		for i := range in.Faults {
 			in.Faults[i] = fmt.Sprintf("the rows of %s do not give the root that its checkpoint vouches for", b)
 		}
 	} else if in.Sound() && !b.DigestHolds(in.Entries) {
 		in.Damage = append(in.Damage, fmt.Sprintf("the sources, lines or hints in %s were edited", b))
 	}
-	in.Print = Fingerprint(in.Entries)
+	in.Fingerprint = Fingerprint(in.Entries)
 	return in, nil
 }
 
@@ -114,7 +115,8 @@ func InspectWithEvents(b *vault.Block) (*Inspection, error) {
 	in, err := Inspect(b)
 	for pack := 0; err == nil && pack < len(b.Packs); pack++ {
 		if _, _, err = b.SealedPack(pack); err != nil && !vault.Unavailable(err) {
-			in.Damage, err = append(in.Damage, err.Error()), nil
+			in.Damage = append(in.Damage, err.Error())
+			err = nil
 		}
 	}
 	return in, err

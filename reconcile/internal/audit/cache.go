@@ -15,7 +15,7 @@ import (
 )
 
 // A Cache is what a registry has confirmed of a trail: consecutive checkpoints, by the
-// root of the last. It lies on the auditor's machine, and is trusted as they are.
+// root of the last. It is trusted, because it lies on the auditor's machine.
 type Cache struct {
 	Registry string      `json:"registry"`
 	Trail    trail.ID    `json:"trail"`
@@ -53,7 +53,8 @@ func (c *Cache) at(number int) (time.Time, bool) {
 	return time.UnixMilli(c.Times[number-c.First]).UTC(), true
 }
 
-// update takes in the latest consecutive runs that were confirmed. It keeps what it has if they join it, and that was believed.
+// update stores the latest consecutive runs that were confirmed. It keeps the
+// earlier checkpoints that it has, if the cache was believed and there is no gap.
 func (c *Cache) update(runs []*Run, believed bool) error {
 	for len(runs) > 0 && !runs[len(runs)-1].isConfirmed() {
 		runs = runs[:len(runs)-1]
@@ -62,7 +63,8 @@ func (c *Cache) update(runs []*Run, believed bool) error {
 	for from > 0 && runs[from-1].isConfirmed() && (from == len(runs) || runs[from-1].Run.Number == runs[from].Run.Number-1) {
 		from--
 	}
-	if runs = runs[from:]; len(runs) == 0 || believed && runs[len(runs)-1].Run.Number < c.last() {
+	runs = runs[from:]
+	if len(runs) == 0 || believed && runs[len(runs)-1].Run.Number < c.last() {
 		return nil
 	}
 	first := runs[0].Run.Number
@@ -72,7 +74,8 @@ func (c *Cache) update(runs []*Run, believed bool) error {
 		c.First, c.Times = first, nil
 	}
 	for _, r := range runs {
-		c.Times, c.Root = append(c.Times, r.Entry.RegisteredAt.UnixMilli()), r.Checkpoint.Root
+		c.Times = append(c.Times, r.Entry.RegisteredAt.UnixMilli())
+		c.Root = r.Checkpoint.Root
 	}
 	text, err := json.Marshal(c)
 	if err != nil {

@@ -21,10 +21,10 @@ type Run struct {
 	// Covers is the span that the run vouches for. A time after its registration is not in it.
 	Covers event.Span
 
-	followers event.Span // of the summarised runs after it, which were read in the same way
+	summarised event.Span // of the summarised runs after it, which were read in the same way
 
-	asked  bool
-	status func(context.Context) string
+	asked  bool                         // the registry or the cache was asked about it
+	status func(context.Context) string // asks for the registry's status; nil if Entry has it
 }
 
 // A Damage is a fault of the vault that is no one entry's.
@@ -53,7 +53,7 @@ type Chain struct {
 	Grew       bool          // a backfill added that one during the check
 	Lags       bool          // that one is so new that it may be on its way to this replica
 
-	cacheBelieved bool
+	cacheBelieved bool // the vault's chain leads to the cache's last root
 }
 
 // A Need says which entries will be judged.
@@ -65,6 +65,11 @@ type Need struct {
 // Segment reports whether a segment is needed. A second version can be dated anywhere.
 func (n Need) Segment(s *vault.Segment) bool {
 	return s.Kind == event.SecondVersion || n.Has(&s.Extent)
+}
+
+// Block reports whether a block of a needed segment is needed.
+func (n Need) Block(b *vault.Block) bool {
+	return b.Segment.Kind == event.SecondVersion || n.Has(&b.Extent)
 }
 
 func (n Need) run(r *vault.Run) bool { return slices.ContainsFunc(r.Segments(), n.Segment) }
@@ -91,8 +96,10 @@ func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, need Ne
 		return c, nil
 	}
 	for _, r := range c.Runs {
-		if r.cover(); r.State == Contradicted {
-			c.Damage, c.Lost = append(c.Damage, Damage{&r.Registration, r.Note}), c.Lost || !r.Later
+		r.initCovers()
+		if r.State == Contradicted {
+			c.Damage = append(c.Damage, Damage{&r.Registration, r.Note})
+			c.Lost = c.Lost || !r.Later
 		} else if err := r.CheckNoStrangers(); vault.Unavailable(err) {
 			return nil, err
 		} else if err != nil {
@@ -100,7 +107,8 @@ func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, need Ne
 		}
 	}
 	for _, link := range breaks {
-		c.Damage, c.Lost = append(c.Damage, Damage{&Registration{}, link.Err.Error()}), c.Lost || link.Lost
+		c.Damage = append(c.Damage, Damage{&Registration{}, link.Err.Error()})
+		c.Lost = c.Lost || link.Lost
 	}
 	for _, err := range v.CheckErasures() {
 		if vault.Unavailable(err) {
@@ -135,27 +143,33 @@ func (c *Chain) load(ctx context.Context, v *vault.Vault, view *RegistryView, ne
 		anchor, _ = times.LastBefore(before, v.Last()) // and without one, every run is read
 	}
 	err = v.Load(func(t *trail.Totals) bool {
-		return t.Last >= anchor || t.Last > v.Pruned && need.Has(t.Extent()) || view.Cache != nil && t.First <= view.Cache.last() && view.Cache.last() <= t.Last
+		hasLastCached := view.Cache != nil && t.First <= view.Cache.last() && view.Cache.last() <= t.Last
+		return t.Last >= anchor || t.Last > v.Pruned && need.Has(t.Extent()) || hasLastCached
 	})
 	for _, p := range v.Parts() {
 		if p.Run != nil {
 			c.Runs = append(c.Runs, &Run{Run: p.Run})
-		} else if c.Summarised += p.Last - p.First + 1; len(c.Runs) > 0 && p.Last > v.Pruned {
-			c.Runs[len(c.Runs)-1].followers.Join(p.Past)
+			continue
+		}
+		c.Summarised += p.Last - p.First + 1
+		if len(c.Runs) > 0 && p.Last > v.Pruned {
+			c.Runs[len(c.Runs)-1].summarised.Join(p.Past)
 		}
 	}
 	return anchor, cmp.Or(err, ctx.Err())
 }
 
-// cover starts Covers from what the manifest says. Cover completes it if the manifest's span ends too late.
-func (r *Run) cover() {
-	if r.Cover(r.Manifest.Past); r.Covers != r.Manifest.Past {
+// initCovers sets Covers from the manifest. If the manifest's span ends after the
+// registration, the caller completes it with Cover, from the run's events.
+func (r *Run) initCovers() {
+	r.Cover(r.Manifest.Past)
+	if r.Covers != r.Manifest.Past {
 		for _, segment := range r.Segments() {
 			r.Cover(segment.Span)
 		}
 	}
 	if r.Vouches() {
-		r.Covers.Join(r.followers)
+		r.Covers.Join(r.summarised)
 	}
 }
 
@@ -178,19 +192,22 @@ func (c *Chain) lookBeyond(ctx context.Context, v *vault.Vault, view *RegistryVi
 	next := v.Last() + 1
 	docHash, _ := v.Settings.Trail.Locate(next)
 	r := view.Ask(ctx, "a later checkpoint", docHash, commit.Hash{})
-	if r.Number = next; r.State == Unregistered {
+	r.Number = next
+	if r.State == Unregistered {
 		return nil
 	}
-	if c.Beyond = &r; r.State == Unanswered {
+	c.Beyond = &r
+	if r.State == Unanswered {
 		return ctx.Err()
 	}
 	if err := v.Refresh(); err != nil {
 		return err
 	}
 	run, err := v.Run(next)
-	if c.Grew = run != nil && run.Fault == nil && run.Checkpoint.Root == r.Entry.Root; err != nil {
+	if err != nil {
 		return err
 	}
+	c.Grew = run != nil && run.Fault == nil && run.Checkpoint.Root == r.Entry.Root
 	if c.Grew || r.Later {
 		return nil
 	}

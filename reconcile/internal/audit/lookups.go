@@ -16,7 +16,7 @@ import (
 	"trailctl/internal/vault"
 )
 
-// Times returns what asks for the times of a trail's checkpoints, each at most once.
+// Times returns a function that looks up when a checkpoint of a trail was registered. It asks for each at most once.
 func (v *RegistryView) Times(ctx context.Context, id trail.ID) vault.RegisteredAt {
 	known := map[int]time.Time{}
 	return func(number int) (time.Time, error) {
@@ -51,7 +51,7 @@ func (c *Chain) lookUp(ctx context.Context, v *vault.Vault, view *RegistryView, 
 		lookups.SetLimit(LookupsInFlight)
 		for _, r := range runs {
 			if at, cached := cache.at(r.Run.Number); cached && !r.asked {
-				r.follow(view, at)
+				r.confirm(view, at)
 			} else if !r.asked {
 				lookups.Go(func() error {
 					r.Registration = view.Checkpoint(ctx, v.Settings.Trail, r.Run.Number, &r.Checkpoint, r.Fault)
@@ -71,14 +71,17 @@ func (c *Chain) lookUp(ctx context.Context, v *vault.Vault, view *RegistryView, 
 	}); first >= 0 {
 		from = first
 	}
-	for step := 1; ; from, step = max(0, from-step), min(2*step, LookupsInFlight) {
+	// Go back, in growing steps, until a checkpoint vouches.
+	for step := 1; ; step = min(2*step, LookupsInFlight) {
 		if err := ask(c.Runs[from:]); err != nil || from == 0 {
 			return err
 		}
 		if c.Runs[from].Vouches() {
 			break
 		}
+		from = max(0, from-step)
 	}
+	// The checkpoints before it need no look-up, unless their time is needed and no manifest has it.
 	recorded := map[int]time.Time{}
 	for _, r := range c.Runs[:from+1] {
 		for _, earlier := range r.Manifest.Registered {
@@ -90,20 +93,20 @@ func (c *Chain) lookUp(ctx context.Context, v *vault.Vault, view *RegistryView, 
 		if at := recorded[r.Run.Number]; at.IsZero() && (needed(r.Run) || r.Order != nil) {
 			undated = append(undated, r)
 		} else {
-			r.follow(view, at)
+			r.confirm(view, at)
 		}
 	}
 	return ask(undated)
 }
 
-// follow confirms a checkpoint by a later one. Only its status is left to ask for.
-func (r *Run) follow(view *RegistryView, registeredAt time.Time) {
+// confirm marks a checkpoint as registered on the word of a later one, or of the cache. Only its status is left to ask for.
+func (r *Run) confirm(view *RegistryView, registeredAt time.Time) {
 	docHash, _ := r.Checkpoint.Statement.Trail.Locate(r.Run.Number)
 	known := Registration{
 		Entry: lemma.Entry{DocHash: docHash, Root: r.Checkpoint.Root, RegisteredAt: registeredAt},
 		URL:   registry.DocumentURL(view.Address, docHash), Later: view.isLater(registeredAt),
 	}
-	r.Registration = view.weigh(known, r.Run.Number, &r.Checkpoint, nil)
+	r.Registration = view.withCheckpoint(known, r.Run.Number, &r.Checkpoint, nil)
 	var once sync.Once
 	var status string
 	r.status = func(ctx context.Context) string {
@@ -112,8 +115,8 @@ func (r *Run) follow(view *RegistryView, registeredAt time.Time) {
 	}
 }
 
-// Described returns the run's Registration with the registry's status in it.
-func (r *Run) Described(ctx context.Context) *Registration {
+// WithStatus returns the run's Registration with the registry's status in it.
+func (r *Run) WithStatus(ctx context.Context) *Registration {
 	described := r.Registration
 	if r.status != nil {
 		described.Entry.Status = r.status(ctx)

@@ -36,7 +36,10 @@ func (c *Chain) checkOrders(ctx context.Context, v *vault.Vault, view *RegistryV
 				v.Disown(run)
 				c.Damage = append(c.Damage, Damage{&Registration{Number: run.Number}, fmt.Sprintf(
 					"the order in checkpoint %d does not count: no signed rekey leads to its signer. If an earlier backfill rightly changed the holder, give a --trust-before after it", run.Number)})
-			} else if c.Orders = append(c.Orders, Order{run, signer}); run.Order.Terms.Kind == trail.Rekey {
+				continue
+			}
+			c.Orders = append(c.Orders, Order{run, signer})
+			if run.Order.Terms.Kind == trail.Rekey {
 				holders = run.Holders()
 			}
 		case run.Checkpoint.Statement.IsFormat1() && !view.Before.IsZero() && (len(holders) == 0 || holders[0] != run.Manifest.Holder):

@@ -86,11 +86,11 @@ func (v *RegistryView) Checkpoint(ctx context.Context, id trail.ID, n int, c *tr
 		return Registration{State: Contradicted, Number: n, Note: v.otherTrail(id)}
 	}
 	docHash, _ := id.Locate(n)
-	return v.weigh(v.Ask(ctx, fmt.Sprintf("checkpoint %d", n), docHash, c.Root), n, c, fault)
+	return v.withCheckpoint(v.Ask(ctx, fmt.Sprintf("checkpoint %d", n), docHash, c.Root), n, c, fault)
 }
 
-// weigh adds to the registry's word what the checkpoint itself shows.
-func (v *RegistryView) weigh(r Registration, n int, c *trail.Checkpoint, fault error) Registration {
+// withCheckpoint completes a registration from its checkpoint, and marks it Contradicted if that is faulty or wrongly signed.
+func (v *RegistryView) withCheckpoint(r Registration, n int, c *trail.Checkpoint, fault error) Registration {
 	r.Number, r.Earlier = n, c.Statement.Earlier()
 	switch {
 	case fault != nil:

@@ -31,7 +31,7 @@ type Checker struct {
 
 	// Pseudonyms has, for each actor, the checkpoint of the leaf that proves theirs, or nil.
 	Pseudonyms []*trail.Checkpoint
-	// Closing is the first run that reaches the end of the period, or 0. What came later was made with hindsight.
+	// Closing is the first run that reaches the end of the period, or 0. Later runs could have been made to suit the claim.
 	Closing int
 
 	withheld                  map[Reason]bool
@@ -40,8 +40,8 @@ type Checker struct {
 	next     int         // the checkpoint that is due; 0 after the first
 	nextRoot commit.Hash // as the one after it has it
 	run      *trail.Checkpoint
-	segments []part // that are due, of the run in hand
-	blocks   []part // of the segment in hand
+	segments []part // that are due, of the current run
+	blocks   []part // of the current segment
 	leaves   []event.Hash
 	ended    bool
 }
@@ -68,7 +68,7 @@ func (c *Checker) Add(l *Line) error {
 		step = new(Step)
 	}
 	if step.Withheld != "" {
-		if !slices.Contains([]Reason{Pruned, Damaged, Format1, NoLeaf}, step.Withheld) {
+		if !slices.Contains(reasons, step.Withheld) {
 			return errors.New("a part is withheld for no known reason")
 		}
 		c.withheld[step.Withheld] = true
@@ -81,12 +81,14 @@ func (c *Checker) Add(l *Line) error {
 		}
 		return c.addPseudonym(step, l)
 	case len(c.blocks) > 0 && withheld:
-		c.blocks, c.leaves = c.blocks[1:], c.leaves[:0]
+		c.blocks = c.blocks[1:]
+		c.leaves = c.leaves[:0]
 	case len(c.blocks) > 0:
 		return c.addEntry(step, l)
 	case len(c.segments) > 0:
 		segment := c.segments[0]
-		if c.segments = c.segments[1:]; !withheld && (step.Blocks == nil || trail.HashOutline(step.Blocks) != segment.Blocks) {
+		c.segments = c.segments[1:]
+		if !withheld && (step.Blocks == nil || trail.HashOutline(step.Blocks) != segment.Blocks) {
 			return fmt.Errorf("the blocks of a segment of run %d are lacking or changed", c.run.Statement.Number)
 		}
 		c.blocks = c.due(nil, step.Blocks, segment.kind)
@@ -121,12 +123,14 @@ func (c *Checker) addRun(run *Run, checkpoint *trail.Checkpoint) error {
 	if outline == nil || !s.HasOutline() || trail.HashOutline(outline) != s.OutlineHash {
 		return fmt.Errorf("the outline is not that of checkpoint %d", s.Number)
 	}
-	if c.run = checkpoint; c.Head == nil {
+	c.run = checkpoint
+	if c.Head == nil {
 		c.Head = checkpoint
 	}
 	c.segments = c.due(c.due(nil, outline.Calls, event.Call), outline.Versions, event.SecondVersion)
 	c.cover(outline.Past, s.Number)
-	if c.next, c.nextRoot = s.Number-1, (commit.Hash{}); s.Previous != nil {
+	c.next, c.nextRoot = s.Number-1, commit.Hash{}
+	if s.Previous != nil {
 		c.nextRoot = *s.Previous
 	}
 	if run.Leap != 0 {
@@ -135,7 +139,8 @@ func (c *Checker) addRun(run *Run, checkpoint *trail.Checkpoint) error {
 			return fmt.Errorf("it leaps from checkpoint %d over runs that can have calls of the period", s.Number)
 		}
 		c.cover(outline.Earlier[at].Past, run.Leap)
-		if c.next, c.nextRoot = run.Leap-1, outline.Earlier[at].Previous; c.Leaper == nil {
+		c.next, c.nextRoot = run.Leap-1, outline.Earlier[at].Previous
+		if c.Leaper == nil {
 			c.Leaper = checkpoint
 		}
 	}
@@ -143,7 +148,8 @@ func (c *Checker) addRun(run *Run, checkpoint *trail.Checkpoint) error {
 }
 
 func (c *Checker) cover(past event.Span, number int) {
-	if c.Covered.Join(past); !past.IsZero() && past.To.Millis >= c.Claim.Until.Millis-1 {
+	c.Covered.Join(past)
+	if !past.IsZero() && past.To.Millis >= c.Claim.Until.Millis-1 {
 		c.Closing = number
 	}
 }
@@ -158,7 +164,7 @@ func (c *Checker) due(parts []part, stretches []trail.Stretch, kind event.Kind) 
 	return parts
 }
 
-// addsUp keeps an outline from describing other calls than those that receipts lead to.
+// addsUp checks that stretches have the count and the root that receipts lead to, so that an outline cannot describe other calls.
 func addsUp(stretches []trail.Stretch, withheld bool, entries int64, root event.Hash) error {
 	for _, s := range stretches {
 		entries -= s.Entries
@@ -186,18 +192,22 @@ func (c *Checker) addEntry(step *Step, l *Line) error {
 	case l.Step == nil && (excluded || e.Shown&fields != fields):
 		return fmt.Errorf("a receipt of run %d does not show that its call fits", number)
 	case l.Step == nil:
-		if c.Receipts++; !e.Record.Time.Valid {
+		c.Receipts++
+		if !e.Record.Time.Valid {
 			c.untimed++
 		}
 		if e.Kind == event.SecondVersion {
 			c.versions++
 		}
 	}
-	if c.leaves = append(c.leaves, leaf); int64(len(c.leaves)) < min(block.Entries, trail.BlockEntries) {
+	c.leaves = append(c.leaves, leaf)
+	if int64(len(c.leaves)) < min(block.Entries, trail.BlockEntries) {
 		return nil
 	}
 	root := trail.NewTree(c.leaves).Root()
-	if c.blocks, c.leaves = c.blocks[1:], c.leaves[:0]; root != block.Root {
+	c.blocks = c.blocks[1:]
+	c.leaves = c.leaves[:0]
+	if root != block.Root {
 		return fmt.Errorf("the calls of a block of run %d do not give its root", number)
 	}
 	return nil
@@ -220,7 +230,7 @@ var withheldWords = map[Reason]string{
 
 // Gaps says, a sentence each, why a proof that is not false still does not prove its claim.
 func (c *Checker) Gaps() (gaps []string) {
-	for _, reason := range [...]Reason{Pruned, Damaged, Format1, NoLeaf} {
+	for _, reason := range reasons {
 		if c.withheld[reason] {
 			gaps = append(gaps, withheldWords[reason])
 		}

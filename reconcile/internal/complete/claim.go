@@ -71,6 +71,8 @@ const (
 	NoLeaf  Reason = "no leaf"
 )
 
+var reasons = []Reason{Pruned, Damaged, Format1, NoLeaf}
+
 // ParseStep reads a step, and refuses any member that nothing would check.
 func ParseStep(text []byte) (*Step, error) {
 	var members map[string]jsontext.Value
@@ -148,7 +150,8 @@ func (c *Claim) Sentence(receipts int64) string {
 	describe(" by ", c.Actors)
 	describe(" to the tool ", c.Tools)
 	describe(" on the server ", c.Servers)
-	if describe(" with the outcome ", c.Outcomes); len(c.Outcomes) > 0 && !slices.Contains(c.Outcomes, string(event.Unknown)) {
+	describe(" with the outcome ", c.Outcomes)
+	if len(c.Outcomes) > 0 && !slices.Contains(c.Outcomes, string(event.Unknown)) {
 		filter.WriteString(" or an unknown one")
 	}
 	has := fmt.Sprintf("exactly these %d calls", receipts)

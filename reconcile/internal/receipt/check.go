@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"trailctl/commit"
 	"trailctl/internal/event"
@@ -16,8 +15,8 @@ import (
 	"trailctl/seal"
 )
 
-// A Claim is a receipt that was read, with what is sealed of it opened.
-type Claim struct {
+// Parsed is a receipt that was read, with what is sealed of it opened.
+type Parsed struct {
 	trail.Receipt
 	Opened []byte // the sealed record, if a key opens it
 
@@ -27,7 +26,7 @@ type Claim struct {
 }
 
 // Parse decodes a line of receipts.
-func Parse(text []byte, opener *seal.Opener) (c Claim, err error) {
+func Parse(text []byte, opener *seal.Opener) (c Parsed, err error) {
 	r := &c.Receipt
 	if err := decodeReceipt(text, r); err != nil {
 		return c, err
@@ -69,7 +68,7 @@ func Parse(text []byte, opener *seal.Opener) (c Claim, err error) {
 }
 
 // ParsePart decodes a receipt inside a proof of completeness, which shows only some fields.
-func ParsePart(text []byte) (c Claim, err error) {
+func ParsePart(text []byte) (c Parsed, err error) {
 	if err = json.Unmarshal(text, &c.Receipt); err == nil && (c.Record == nil || c.Randomness != nil || c.Sealed != nil || c.Step != nil) {
 		err = errors.New("a call is shown with other members than a receipt of some fields has")
 	}
@@ -80,7 +79,7 @@ func ParsePart(text []byte) (c Claim, err error) {
 // record, a repeated name could show one thing to a reader and another to this check.
 func decodeReceipt(text []byte, receipt *trail.Receipt) error {
 	err := json.Unmarshal(text, receipt)
-	if odd := (*jsontext.SyntacticError)(nil); errors.As(err, &odd) && strings.HasPrefix(string(odd.JSONPointer)+"/", "/record/") {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && jsontext.Pointer("/record").Contains(syntax.JSONPointer) {
 		*receipt = trail.Receipt{}
 		if err = json.Unmarshal(text, receipt, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err == nil {
 			err = json.Unmarshal(bytes.Replace(text, receipt.Record, []byte("0"), 1), new(trail.Receipt))
@@ -92,8 +91,8 @@ func decodeReceipt(text []byte, receipt *trail.Receipt) error {
 	return nil
 }
 
-// Document returns what the claim's root is computed from, if it shows that.
-func (c *Claim) Document() (commit.Document, bool) {
+// Document returns what the receipt's root is computed from, if it shows that.
+func (c *Parsed) Document() (commit.Document, bool) {
 	return commit.Document{JSON: c.Record, Randomness: c.Randomness}, c.Randomness != nil
 }
 
@@ -143,7 +142,7 @@ type Checked struct {
 }
 
 // Check checks a receipt that has a proof against its checkpoint's statement.
-func (c *Claim) Check(statement *trail.Statement) Checked {
+func (c *Parsed) Check(statement *trail.Statement) Checked {
 	result := c.open(statement)
 	if !statement.Proves(result.Kind, result.Leaf, c.Proof.Index, c.Proof.Path) {
 		result.Fault = BadProof
@@ -152,9 +151,9 @@ func (c *Claim) Check(statement *trail.Statement) Checked {
 }
 
 // Open checks a receipt of format 2 that has no proof, and so only shows some fields of a leaf.
-func (c *Claim) Open() Checked { return c.open(&trail.Statement{Format: trail.Format}) }
+func (c *Parsed) Open() Checked { return c.open(&trail.Statement{Format: trail.Format}) }
 
-func (c *Claim) open(statement *trail.Statement) Checked {
+func (c *Parsed) open(statement *trail.Statement) Checked {
 	var shown Fields
 	for f, salt := range c.Salts {
 		if salt != (trail.Salt{}) {
@@ -168,7 +167,7 @@ func (c *Claim) open(statement *trail.Statement) Checked {
 		result.Record, exact = parsePart(c.Record, shown)
 	}
 	if !exact {
-		result.Record = Glance(c.Record)
+		result.Record = LenientRecord(c.Record)
 	}
 	root := c.RegisteredRoot()
 	var edited Fields
@@ -178,7 +177,8 @@ func (c *Claim) open(statement *trail.Statement) Checked {
 	} else {
 		var known bool
 		result.Kind, result.Leaf, known = c.leaf()
-		wellFormed, edited = wellFormed && known, c.edited(&result.Record, root)&shown
+		wellFormed = wellFormed && known
+		edited = c.edited(&result.Record, root) & shown
 	}
 	switch {
 	case !wellFormed || edited.Has(trail.FieldRest):
@@ -196,7 +196,7 @@ func (c *Claim) open(statement *trail.Statement) Checked {
 }
 
 // RegisteredRoot returns the root that the receipt claims.
-func (c *Claim) RegisteredRoot() commit.Hash {
+func (c *Parsed) RegisteredRoot() commit.Hash {
 	if c.Root != nil {
 		return *c.Root
 	}
@@ -204,7 +204,7 @@ func (c *Claim) RegisteredRoot() commit.Hash {
 }
 
 // leaf returns the leaf of the receipt's kind and digests, if it has them all.
-func (c *Claim) leaf() (kind event.Kind, leaf event.Hash, known bool) {
+func (c *Parsed) leaf() (kind event.Kind, leaf event.Hash, known bool) {
 	digests := [trail.FieldCount]event.Hash(c.Digests)
 	for kind = range event.Kind(event.Kinds) {
 		if kind.String() == c.Kind {
@@ -215,7 +215,7 @@ func (c *Claim) leaf() (kind event.Kind, leaf event.Hash, known bool) {
 }
 
 // edited returns the fields whose salts and values do not give their digests.
-func (c *Claim) edited(record *event.Record, root commit.Hash) (fields Fields) {
+func (c *Parsed) edited(record *event.Record, root commit.Hash) (fields Fields) {
 	values := trail.Values{Record: record, Root: root, DocHash: c.DocHash, Details: c.Details}
 	if c.Subject != nil {
 		values.Subject = *c.Subject
@@ -229,19 +229,19 @@ func (c *Claim) edited(record *event.Record, root commit.Hash) (fields Fields) {
 }
 
 // HasOwnCiphertext reports whether the ciphertext, if there is one, is the document that the receipt names.
-func (c *Claim) HasOwnCiphertext() bool {
+func (c *Parsed) HasOwnCiphertext() bool {
 	return c.Ciphertext == nil || seal.HashDocument(c.Ciphertext) == c.DocHash && (c.CID == "" || c.CID == seal.CID(c.Ciphertext))
 }
 
-func (c *Claim) hasUnbound(statement *trail.Statement, whole bool, shown Fields) bool {
+func (c *Parsed) hasUnbound(statement *trail.Statement, whole bool, shown Fields) bool {
 	ofWhole := c.Root != nil || c.Randomness != nil || c.DocHash != seal.DocHash{} || c.Ciphertext != nil || !c.Details.IsZero()
 	ofFormat2 := c.Kind != "" || c.Subject != nil || shown != 0 || c.Digests != trail.ByField[event.Hash]{} || !c.Details.IsZero()
 	return len(c.Others) > 0 || c.CID != "" && c.Ciphertext == nil || ofWhole && !whole ||
 		ofFormat2 && statement.IsFormat1() || c.Subject != nil && !shown.Has(trail.FieldSubject)
 }
 
-// Glance picks out, for the evidence table, whichever of a record's fields any JSON has.
-func Glance(text []byte) event.Record {
+// LenientRecord reads whichever fields of a record some JSON has, and ignores the rest. It serves only to label a finding.
+func LenientRecord(text []byte) event.Record {
 	var fields struct{ Ts, Server, Tool, Actor, ArgsHash, Outcome jsontext.Value }
 	_ = json.Unmarshal(text, &fields, json.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true)) // it need not be an object
 	plain := func(value jsontext.Value) string {

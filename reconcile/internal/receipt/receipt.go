@@ -32,7 +32,8 @@ func (s Fields) Has(f trail.Field) bool { return s&(1<<f) != 0 }
 func ParseFields(names []string) (fields Fields, err error) {
 	for _, name := range names {
 		var f trail.Field
-		switch name = strings.ToLower(strings.TrimSpace(name)); {
+		name = strings.ToLower(strings.TrimSpace(name))
+		switch {
 		case name == "all":
 			fields |= All
 		case f.UnmarshalText([]byte(name)) == nil && f <= trail.FieldSubject:
@@ -49,7 +50,8 @@ func Of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Recei
 	if shown.Has(trail.FieldRest) && e.Kind != event.Other {
 		r = trail.Receipt{DocHash: e.DocHash, CID: seal.CID(e.Sealed), Root: &e.Root, Randomness: e.Randomness[:], Ciphertext: e.Sealed}
 	}
-	if r.Record = e.Record.AppendJSON(nil); statement.IsFormat1() {
+	r.Record = e.Record.AppendJSON(nil)
+	if statement.IsFormat1() {
 		return r
 	}
 	if e.Kind == event.Other {
@@ -58,7 +60,8 @@ func Of(e *trail.Entry, statement *trail.Statement, shown Fields) (r trail.Recei
 	values, salts := e.Values(), trail.Salts(&e.Randomness)
 	r.Kind = e.Kind.String()
 	for f := range trail.FieldCount {
-		if r.Digests[f] = values.Digest(f, salts[f]); shown.Has(f) {
+		r.Digests[f] = values.Digest(f, salts[f])
+		if shown.Has(f) {
 			r.Salts[f] = salts[f]
 		}
 	}
@@ -80,7 +83,8 @@ func partOf(r *event.Record, shown Fields) jsontext.Value {
 		if len(text) > 1 {
 			text = append(text, ',')
 		}
-		if text = append(text, `"`+name+`":`...); value == "" {
+		text = append(text, `"`+name+`":`...)
+		if value == "" {
 			text = append(text, "null"...)
 		} else {
 			text, _ = jsontext.AppendQuote(text, value) // a record's text is valid UTF-8

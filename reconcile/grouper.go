@@ -7,10 +7,10 @@ import (
 	"trailctl/internal/event"
 )
 
-// A story groups findings into episodes and under causes as they go by. Its zero value has no log to survey.
-type story struct {
+// A grouper groups findings into episodes and under causes as they go by. Its zero value has no log to compare with the trail.
+type grouper struct {
 	compared   *comparedLog
-	hypotheses []*hypothesis // made at the first finding, so that a clean check pays nothing
+	candidates []*candidateCause // made at the first finding, so that a clean check pays nothing
 	sets       map[setKey]*episodeSet
 }
 
@@ -20,8 +20,8 @@ type setKey struct {
 	cause   CauseKind
 }
 
-// clues are what causes need to know of a finding, beyond its row.
-type clues struct {
+// causeFacts are what causes need to know of a finding, beyond its row.
+type causeFacts struct {
 	placed     event.Time // its time, or its neighbour's
 	onlyLogged bool       // the trail lacks it
 	absent     bool       // the log has none of its events
@@ -30,22 +30,22 @@ type clues struct {
 }
 
 // add takes in a finding that is not settled, and sets its Cause.
-func (s *story) add(f *Finding) {
+func (s *grouper) add(f *Finding) {
 	if s.sets == nil {
-		outline := new(survey)
+		seen := new(overview)
 		if s.compared != nil {
-			outline = s.compared.survey()
+			seen = s.compared.overview()
 		}
-		s.hypotheses, s.sets = outline.hypotheses(), map[setKey]*episodeSet{}
+		s.candidates, s.sets = seen.candidates(), map[setKey]*episodeSet{}
 	}
-	for _, h := range s.hypotheses {
+	for _, h := range s.candidates {
 		if f.Verdict != Corrupt && h.fits(f) {
 			f.Cause = h.Kind
 			h.take(f)
 			break
 		}
 	}
-	for _, h := range s.hypotheses {
+	for _, h := range s.candidates {
 		if f.Verdict.Tampering() && h.Kind != f.Cause && h.wouldHide(f) {
 			h.hides[f.Cause] = true
 		}
@@ -53,22 +53,22 @@ func (s *story) add(f *Finding) {
 	s.setOf(setKey{f.Verdict, f.Kind, f.Cause}).add(f)
 }
 
-func (s *story) setOf(key setKey) *episodeSet {
+func (s *grouper) setOf(key setKey) *episodeSet {
 	if s.sets[key] == nil {
 		s.sets[key] = newEpisodeSet()
 	}
 	return s.sets[key]
 }
 
-// offered returns the causes that the findings bear out. It withholds one whose flags
-// would hide proof of a change that no cause accounts for.
-func (s *story) offered() (causes []Cause) {
-	kept := slices.DeleteFunc(slices.Clone(s.hypotheses), func(h *hypothesis) bool { return !h.isShown() })
+// offered returns the causes that the findings bear out. It withholds one whose flags would
+// hide tampering that no offered cause accounts for. That can rule out another, so it repeats until none goes.
+func (s *grouper) offered() (causes []Cause) {
+	kept := slices.DeleteFunc(slices.Clone(s.candidates), func(h *candidateCause) bool { return !h.isShown() })
 	for before := -1; before != len(kept); {
 		before = len(kept)
-		kept = slices.DeleteFunc(slices.Clone(kept), func(h *hypothesis) bool {
+		kept = slices.DeleteFunc(slices.Clone(kept), func(h *candidateCause) bool {
 			for kind := range h.hides {
-				if !slices.ContainsFunc(kept, func(other *hypothesis) bool { return other.Kind == kind }) {
+				if !slices.ContainsFunc(kept, func(other *candidateCause) bool { return other.Kind == kind }) {
 					return true
 				}
 			}
@@ -81,10 +81,10 @@ func (s *story) offered() (causes []Cause) {
 	return causes
 }
 
-// tell returns the episodes, the most telling first, and the causes. It uses the story up.
-func (s *story) tell() (episodes []Episode, causes []Cause) {
+// finish returns the episodes, the most important first, and the causes. It can be called only once.
+func (s *grouper) finish() (episodes []Episode, causes []Cause) {
 	causes = s.offered()
-	for _, h := range s.hypotheses {
+	for _, h := range s.candidates {
 		if slices.ContainsFunc(causes, func(c Cause) bool { return c.Kind == h.Kind }) {
 			continue
 		}
@@ -101,7 +101,7 @@ func (s *story) tell() (episodes []Episode, causes []Cause) {
 			episodes = append(episodes, e)
 		}
 	}
-	slices.SortStableFunc(episodes, moreTelling)
+	slices.SortStableFunc(episodes, byImportance)
 	if s.compared == nil { // searches and orders need a vault
 		return episodes, causes
 	}
@@ -110,7 +110,8 @@ func (s *story) tell() (episodes []Episode, causes []Cause) {
 	for i, e := range episodes {
 		episodes[i].Search = searchFor(e, opts)
 		if e.Cause == "" && e.Verdict != Corrupt && e.Verdict != Unverified { // those call for a sound vault, or a registry that answers
-			if rest.Findings += e.Findings; e.Span != (Span{}) {
+			rest.Findings += e.Findings
+			if e.Span != (Span{}) {
 				span.Join(event.Span{From: event.TimeOf(e.Span.From), To: event.TimeOf(e.Span.To)})
 			}
 		}

@@ -25,8 +25,8 @@ type Account struct {
 	Notes     []string
 }
 
-// An inquiry is an open vault, and those of its blocks that a Selection can need.
-type inquiry struct {
+// A query is what Search, Recover and Export share: an open vault, and those of its blocks that a Selection can need.
+type query struct {
 	*Selection
 	vault *vault.Vault
 	keys  *vault.Keyring
@@ -36,25 +36,25 @@ type inquiry struct {
 	runs map[*vault.Run]*audit.Run
 
 	covered event.Span
-	blocks  []*vault.Block // in the trail's order
-	placed  map[trail.Ref]*vault.Block
-	sealed  bool // rows are read with their sealed records
-	links
+	blocks  []*vault.Block             // in the trail's order
+	placed  map[trail.Ref]*vault.Block // by their first entries
+	sealed  bool                       // rows are read with their sealed records
+	callParts
 
 	mu       sync.Mutex
 	account  Account
 	damage   map[string]bool
-	unopened map[int]bool // runs
+	unopened map[int]bool // the numbers of the runs that no key opens
 }
 
-// inquire opens the vault, and checks its chain: against the registry if it is told to ask one. The caller closes the vault.
-func inquire(ctx context.Context, s *Selection, ask bool) (*inquiry, error) {
+// openQuery opens the vault and checks its chain, against the registry if askRegistry is set. The caller closes the vault.
+func openQuery(ctx context.Context, s *Selection, askRegistry bool) (*query, error) {
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
-	q := &inquiry{Selection: s, keys: vault.NewKeyring(s.Keys), damage: map[string]bool{}, unopened: map[int]bool{}}
+	q := &query{Selection: s, keys: vault.NewKeyring(s.Keys), damage: map[string]bool{}, unopened: map[int]bool{}}
 	var err error
-	if ask {
+	if askRegistry {
 		q.vault, q.view, err = s.Trust.open(ctx, s.Vault, replica.Trust{})
 	} else {
 		q.vault, err = replica.OpenNamed(ctx, s.Vault, "", s.Trust.Trail)
@@ -67,7 +67,7 @@ func inquire(ctx context.Context, s *Selection, ask bool) (*inquiry, error) {
 	switch {
 	case !q.keys.IsEmpty() && v.Last() > 0 && !slices.ContainsFunc(v.Runs(), q.keys.Holds):
 		err = fmt.Errorf("no --key opens any run of %s; trailctl status shows its holder's public key", s.Vault)
-	case ask:
+	case askRegistry:
 		err = q.checkChain(ctx)
 	default:
 		err = q.checkLinks()
@@ -79,7 +79,7 @@ func inquire(ctx context.Context, s *Selection, ask bool) (*inquiry, error) {
 	return q, nil
 }
 
-func (q *inquiry) checkChain(ctx context.Context) error {
+func (q *query) checkChain(ctx context.Context) error {
 	chain, err := audit.CheckChain(ctx, q.vault, q.view, audit.Need{Since: q.Scope.Since, Has: q.reach().needs})
 	if err != nil {
 		return err
@@ -92,6 +92,7 @@ func (q *inquiry) checkChain(ctx context.Context) error {
 	for _, d := range chain.Damage {
 		q.report(d.Note)
 	}
+	// The doubts about the chain and the orders are the ones that Run would state.
 	t := newTally(q.view, event.Hash{}, false, nil)
 	audited := &auditedVault{Chain: chain, vault: q.vault, view: q.view, runs: q.runs}
 	stateChain(t, audited, &Options{Scope: q.Scope, Trust: q.Trust})
@@ -102,7 +103,7 @@ func (q *inquiry) checkChain(ctx context.Context) error {
 }
 
 // checkLinks checks what can be checked with no registry.
-func (q *inquiry) checkLinks() error {
+func (q *query) checkLinks() error {
 	if !q.Trust.Before.IsZero() {
 		return errors.New("--trust-before needs the registry's times; name it with --registry")
 	}
@@ -126,15 +127,23 @@ func (q *inquiry) checkLinks() error {
 const joinReach = 24 * time.Hour
 
 // reach is the scope of all that can be joined to a selected call.
-func (q *inquiry) reach() Scope {
+func (q *query) reach() Scope {
 	if q.Scope.Until.IsZero() {
 		return Scope{Since: q.Scope.Since}
 	}
 	return Scope{Since: q.Scope.Since, Until: q.Scope.Until.Add(joinReach)}
 }
 
+// prepare finds the blocks to read and, if withParts is set, the parts of their calls. That costs a pass over the blocks.
+func (q *query) prepare(ctx context.Context, withParts bool) error {
+	if err := q.findBlocks(); err != nil || !withParts {
+		return err
+	}
+	return q.findParts(ctx)
+}
+
 // findBlocks lists the blocks within reach. It leaves out the runs that the registry contradicts.
-func (q *inquiry) findBlocks() error {
+func (q *query) findBlocks() error {
 	need := audit.Need{Has: q.reach().needs}
 	q.placed = map[trail.Ref]*vault.Block{}
 	for _, r := range q.vault.Runs() {
@@ -143,12 +152,13 @@ func (q *inquiry) findBlocks() error {
 		}
 		for _, segment := range slices.DeleteFunc(r.Segments(), func(s *vault.Segment) bool { return !need.Segment(s) }) {
 			blocks, err := segment.Blocks()
-			if err := q.survive(err); err != nil {
+			if err := q.reportIfDamage(err); err != nil {
 				return err
 			}
 			for _, b := range blocks {
-				if segment.Kind == event.SecondVersion || need.Has(&b.Extent) {
-					q.blocks, q.placed[trail.Ref{Run: r.Number, Kind: segment.Kind, Seq: b.First()}] = append(q.blocks, b), b
+				if need.Block(b) {
+					q.blocks = append(q.blocks, b)
+					q.placed[trail.Ref{Run: r.Number, Kind: segment.Kind, Seq: b.First()}] = b
 				}
 			}
 		}
@@ -163,7 +173,7 @@ func (q *inquiry) findBlocks() error {
 }
 
 // blocksOf returns the blocks that can hold a selected entry of some kinds.
-func (q *inquiry) blocksOf(kinds ...event.Kind) []*vault.Block {
+func (q *query) blocksOf(kinds ...event.Kind) []*vault.Block {
 	withParts := map[*vault.Block]bool{}
 	for part, call := range q.callOf {
 		withParts[part.block] = withParts[part.block] || q.Scope.needs(&call.block.Extent)
@@ -174,15 +184,15 @@ func (q *inquiry) blocksOf(kinds ...event.Kind) []*vault.Block {
 	})
 }
 
-// spotOf finds an entry, if it is within reach.
-func (q *inquiry) spotOf(ref trail.Ref) (spot, bool) {
+// positionOf finds an entry, if it is within reach.
+func (q *query) positionOf(ref trail.Ref) (position, bool) {
 	row := ref.Seq % trail.BlockEntries
 	b := q.placed[trail.Ref{Run: ref.Run, Kind: ref.Kind, Seq: ref.Seq - row}]
-	return spot{b, int(row)}, b != nil && 0 <= row && row < b.Entries
+	return position{b, int(row)}, b != nil && 0 <= row && row < b.Entries
 }
 
-// judge gives the verdict of a check of the vault alone.
-func (q *inquiry) judge(r *vault.Run, e *trail.Entry) (Verdict, string) {
+// judge gives an entry the verdict that Run would give it with no log.
+func (q *query) judge(r *vault.Run, e *trail.Entry) (Verdict, string) {
 	registration := &q.runs[r].Registration
 	return (&facts{
 		registration: registration, isOther: e.Kind == event.Other, secondVersion: e.Kind == event.SecondVersion,
@@ -190,14 +200,14 @@ func (q *inquiry) judge(r *vault.Run, e *trail.Entry) (Verdict, string) {
 	}).verdict()
 }
 
-func (q *inquiry) report(damage string) {
+func (q *query) report(damage string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.damage[damage] = true
 }
 
-// survive reports an error that is the vault's fault, and returns one that is the system's.
-func (q *inquiry) survive(err error) error {
+// reportIfDamage records an error as damage if it is the vault's fault, and then returns nil. It returns any other error.
+func (q *query) reportIfDamage(err error) error {
 	if damage, ok := errors.AsType[*vault.Damage](err); ok {
 		err = damage.Cause
 	}
@@ -208,60 +218,18 @@ func (q *inquiry) survive(err error) error {
 	return nil
 }
 
-func (q *inquiry) doubtf(format string, args ...any) {
+func (q *query) doubtf(format string, args ...any) {
 	q.account.Doubts = append(q.account.Doubts, fmt.Sprintf(format, args...))
 }
 
-func (q *inquiry) notef(format string, args ...any) {
+func (q *query) notef(format string, args ...any) {
 	q.account.Notes = append(q.account.Notes, fmt.Sprintf(format, args...))
 }
 
-func (q *inquiry) conclude() Account {
+func (q *query) conclude() Account {
 	if runs := slices.Sorted(maps.Keys(q.unopened)); len(runs) > 0 {
 		q.doubtf("No --key opens the events of run %d, or of %d runs in all; status --key names the key.", runs[0], len(runs))
 	}
 	q.account.Damage = slices.Sorted(maps.Keys(q.damage))
 	return q.account
-}
-
-// A headcount counts the entries that a Search or a Recover met.
-type headcount struct {
-	verdicts Totals // of those that it took
-	erased   int64  // in the scope's time
-}
-
-// countErased counts an entry if it is erased, and may have been selected.
-func (c *headcount) countErased(e *trail.Entry, scope Scope) {
-	if e != nil && e.Erased && scope.hasTime(e.First().Time) {
-		c.erased++
-	}
-}
-
-func (c *headcount) add(other *headcount) {
-	for _, v := range Verdicts {
-		*c.verdicts.counter(v) += other.verdicts.Of(v)
-	}
-	c.erased += other.erased
-}
-
-func (c *headcount) state(q *inquiry) {
-	for _, said := range []struct {
-		n    int64
-		what string
-	}{
-		{c.verdicts.Modified, "Second versions of registered calls, which reconcile judges"},
-		{c.verdicts.Uncovered + c.verdicts.Inserted, "Registered after --trust-before, so that nothing vouches for them"},
-		{c.verdicts.Late, "Registered long after their time, so that only --trust-before can decide"},
-		{c.verdicts.Unverified, "Not confirmed by the registry"},
-	} {
-		if said.n > 0 {
-			q.doubtf("%s: %d of these.", said.what, said.n)
-		}
-	}
-	if s, covered := q.Scope, spanOf(q.covered); !q.covered.IsZero() && (s.Until.After(covered.To) || s.Since.After(covered.To) || !s.Since.IsZero() && s.Since.Before(covered.From)) {
-		q.notef("The trusted checkpoints cover only %s to %s.", q.covered.From, q.covered.To)
-	}
-	if c.erased > 0 {
-		q.notef("Erased by an order, and so left out: %d of this time's entries.", c.erased)
-	}
 }

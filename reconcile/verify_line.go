@@ -19,15 +19,15 @@ import (
 	"trailctl/seal"
 )
 
-// A claim is one receipt on its way to a verdict.
-type claim struct {
+// A receiptLine is one line of a file of receipts, with the finding about it.
+type receiptLine struct {
 	Finding
-	receipt    receipt.Claim
+	receipt    receipt.Parsed
 	leaf       event.Hash // or, of a line with no proof, its docHash
 	checkpoint *provenCheckpoint
 
-	line    complete.Line // as a proof of completeness takes it
-	falsity error         // of a step, in itself
+	line complete.Line // as a proof of completeness takes it
+	flaw error         // what is wrong with the line, if it is a step of such a proof
 }
 
 // A provenCheckpoint is a receipt's checkpoint, with what the registry makes of it.
@@ -37,19 +37,20 @@ type provenCheckpoint struct {
 	followsTrusted bool // it came after --trust-before, and the checkpoint before it did not
 }
 
-func (v *verifier) judgeBatch(ctx context.Context, batch []lines.Line) ([]claim, error) {
-	claims, opener := make([]claim, len(batch)), seal.NewOpener(v.Keys...)
+func (v *verifier) judgeBatch(ctx context.Context, batch []lines.Line) ([]receiptLine, error) {
+	judged, opener := make([]receiptLine, len(batch)), seal.NewOpener(v.Keys...)
 	var docs []commit.Document
-	var rooted []*claim
+	var rooted []*receiptLine
 	for i, line := range batch {
-		c := &claims[i]
+		c := &judged[i]
 		c.SourceFile, c.Line, c.Kind = v.Name, line.Number, AboutCall
 		var err error
 		if c.receipt, err = receipt.Parse(line.Text, opener); err != nil {
 			return nil, c.fail(err)
 		}
 		if doc, ok := c.receipt.Document(); ok {
-			docs, rooted = append(docs, doc), append(rooted, c)
+			docs = append(docs, doc)
+			rooted = append(rooted, c)
 		}
 	}
 	roots, err := commit.Roots(docs)
@@ -63,24 +64,28 @@ func (v *verifier) judgeBatch(ctx context.Context, batch []lines.Line) ([]claim,
 	}
 	var lookups errgroup.Group
 	lookups.SetLimit(audit.LookupsInFlight)
-	for i := range claims {
-		if c := &claims[i]; c.receipt.Step != nil {
-			c.falsity = v.readStep(c)
-		} else if c.receipt.Proof == nil {
+	for i := range judged {
+		switch c := &judged[i]; {
+		case c.receipt.Step != nil:
+			c.flaw = v.readStep(c)
+		case c.receipt.Proof == nil:
 			lookups.Go(func() error {
 				v.judgeDocument(ctx, c)
 				return ctx.Err()
 			})
-		} else if c.checkpoint, err = v.checkpointOf(ctx, c.receipt.Proof.Checkpoint); err != nil {
-			return nil, errors.Join(c.fail(err), lookups.Wait())
-		} else {
+		default:
+			if c.checkpoint, err = v.checkpointOf(ctx, c.receipt.Proof.Checkpoint); err != nil {
+				return nil, errors.Join(c.fail(err), lookups.Wait())
+			}
 			v.judgeProof(c)
 		}
 	}
-	return claims, lookups.Wait()
+	return judged, lookups.Wait()
 }
 
-func (c *claim) fail(err error) error { return fmt.Errorf("%s:%d: %w", c.SourceFile, c.Line, err) }
+func (c *receiptLine) fail(err error) error {
+	return fmt.Errorf("%s:%d: %w", c.SourceFile, c.Line, err)
+}
 
 // checkpointOf asks the registry once for each distinct checkpoint.
 func (v *verifier) checkpointOf(ctx context.Context, text []byte) (*provenCheckpoint, error) {
@@ -115,10 +120,10 @@ const (
 )
 
 // judgeProof judges a receipt that has a proof.
-func (v *verifier) judgeProof(c *claim) {
+func (v *verifier) judgeProof(c *receiptLine) {
 	checkpoint := c.checkpoint
 	checked := c.receipt.Check(&checkpoint.Statement)
-	c.describe(&checkpoint.Registration)
+	c.setRegistration(&checkpoint.Registration)
 	c.line = lineOf(&c.receipt, checked, &checkpoint.Checkpoint)
 	c.Kind, c.Record, c.leaf = kindOf(checked.Kind), checked.Record, checked.Leaf
 	if c.receipt.Randomness != nil {
@@ -146,11 +151,11 @@ func (v *verifier) judgeProof(c *claim) {
 }
 
 // judgeDocument judges a line with no proof by the document's own entry.
-func (v *verifier) judgeDocument(ctx context.Context, c *claim) {
+func (v *verifier) judgeDocument(ctx context.Context, c *receiptLine) {
 	r := &c.receipt
 	own := v.view.Ask(ctx, "the document", r.DocHash, r.Recomputed)
-	c.describe(&own)
-	c.Record, c.leaf = receipt.Glance(r.Record), event.Hash(r.DocHash)
+	c.setRegistration(&own)
+	c.Record, c.leaf = receipt.LenientRecord(r.Record), event.Hash(r.DocHash)
 	if !own.Entry.RegisteredAt.IsZero() {
 		c.RegisteredRoot = own.Entry.Root.String()
 	}
@@ -179,7 +184,7 @@ func (v *verifier) judgeDocument(ctx context.Context, c *claim) {
 	}
 }
 
-func (c *claim) modified(note string) {
+func (c *receiptLine) modified(note string) {
 	c.Verdict, c.Note = Modified, note
 	if c.receipt.Opened != nil {
 		c.Changes = diffEvents("$", c.receipt.Opened, c.receipt.Record)
