@@ -91,7 +91,7 @@ func Export(ctx context.Context, opts ExportOptions, w io.Writer) (result Export
 }
 
 func (x *exporter) writeReceipts(ctx context.Context, w io.Writer, result *Exported) error {
-	withParts := len(x.Outcomes) > 0 || !x.keys.IsEmpty() && !x.takesAll()
+	withParts := len(x.Outcomes) > 0 || !x.keys.IsEmpty()
 	if err := x.prepare(ctx, withParts); err != nil {
 		return err
 	}
