@@ -228,13 +228,13 @@ func TestEveryFileOperationOfAFollowCanFail(t *testing.T) {
 		f.append(f.log, call(0))
 		f.tick()
 		f.append(f.log, call(1))
-		d.during(func() { _, _ = f.follower.Tick(ctx), f.follower.KeepHouse(ctx) })
+		d.during(func() { _, _ = f.follower.Tick(ctx), f.follower.Maintain(ctx) })
 		if d.kills {
 			f.stop()
 		}
 		f.append(f.log, call(2))
 		f.tick()
-		f.check(f.follower.KeepHouse(context.Background()))
+		f.check(f.follower.Maintain(context.Background()))
 		if h := f.follower.Health(); f.calls() != 3 || !h.IsDone() {
 			t.Fatalf("%d calls, %+v, %q", f.calls(), h, f.said)
 		}

@@ -10,7 +10,7 @@ func (f *Follower) Tick(ctx context.Context) error {
 	return delivery(f.sender.send).once(ctx)
 }
 
-// KeepHouse does what a follow does each hour.
-func (f *Follower) KeepHouse(ctx context.Context) error {
+// Maintain does what a follow does each hour.
+func (f *Follower) Maintain(ctx context.Context) error {
 	return f.maintain(ctx, f.sender.uploader.Folder)
 }

@@ -62,7 +62,7 @@ func (f *Follower) newWriter(ctx context.Context, v *vault.Folder, total trail.S
 		}
 	}
 	w.logs = tail.New(f.opts.Paths, f.ownFiles(v), since, f.opts.Every)
-	w.logs.GoOnFrom(positions)
+	w.logs.ResumeFrom(positions)
 	w.recorded = latestSeries(w.earlier)
 	w.earlier = slices.DeleteFunc(w.earlier, func(s trail.Source) bool { return s.Followed != nil })
 	f.closers = append(f.closers, w.logs.Close)
@@ -95,6 +95,9 @@ func (w *followWriter) tick(ctx context.Context) error {
 type refusal struct{ error }
 
 func (w *followWriter) step(ctx context.Context) error {
+	if err := w.vault.CheckInPlace(); err != nil {
+		return err
+	}
 	reads, due := w.logs.Poll(ctx), time.Since(w.lastRun) >= time.Hour
 	if len(reads) == 0 && w.opts.Splunk == nil && !due {
 		return nil
@@ -165,7 +168,7 @@ func (w *followWriter) noteOtherRuns() error {
 			return cmp.Or(err, w.vault.CheckChain())
 		}
 		// A run of its own is found here too, if the disk failed just as it was put in place.
-		w.logs.GoOnFrom(run.Manifest.Sources)
+		w.logs.ResumeFrom(run.Manifest.Sources)
 		w.monitor.noteRun(run.Summary(), run.Manifest.Followed)
 		if !run.Manifest.Followed {
 			w.earlier = append(w.earlier, run.Manifest.Sources...)

@@ -218,7 +218,7 @@ func (a *auditedVault) reread(b *compare.Block) (in *audit.Inspection, err error
 	case a.faulty[b] != nil:
 		in, err = audit.Inspect(b.Block)
 	case inspected:
-		in.Entries, err = b.Skim()
+		in.Entries, err = b.ReadUncheckedFields()
 		in.Fingerprint = audit.Fingerprint(in.Entries)
 	default:
 		in.Entries, err = b.Read()

@@ -132,7 +132,7 @@ func (c *comparedLog) note(l *compare.Log, e *event.Entry, matches [2]compare.Ma
 			c.cut[m.ID] = true
 		}
 		if c.hasCopies(l) {
-			l.Sight(m.ID, e.Stream)
+			l.NoteSeen(m.ID, e.Stream)
 		}
 	}
 	if !judged && e.Kind == event.Call && !c.opts.Scope.isWhole() {

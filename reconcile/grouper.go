@@ -118,6 +118,9 @@ func (s *grouper) finish() (episodes []Episode, causes []Cause) {
 	}
 	if rest.Findings > 0 {
 		rest.Span, rest.Order = spanOf(span), []string{"explain", "FINDINGS.jsonl", "--vault", opts.Vault, "--key", "KEY", "--reason", "TEXT"}
+		if !s.compared.vault.IsFolder() { // on a replica an order is only signed
+			rest.Order = append(rest.Order, "--out", "EXPLAIN.order")
+		}
 		causes = append(causes, rest)
 	}
 	return episodes, causes

@@ -40,7 +40,7 @@ func newJudge(c *comparedLog) *judge {
 	j.findPeers(anyLog, c.index.Matched)
 	for _, log := range c.lackedByCopy {
 		if j.peers[log] == nil {
-			j.findPeers(log, c.logs[log].Sighted)
+			j.findPeers(log, c.logs[log].HasSeen)
 		}
 	}
 	return j
@@ -161,7 +161,7 @@ func (j *judge) findPresence(s *judgedRow, isForm bool) {
 			has = true
 			s.presence = max(s.presence, guessed)
 		default:
-			has = has || j.index.Matched(id) && (lackedBy == anyLog || j.logs[lackedBy].Sighted(id))
+			has = has || j.index.Matched(id) && (lackedBy == anyLog || j.logs[lackedBy].HasSeen(id))
 		}
 	}
 	switch {

@@ -69,13 +69,15 @@ func (j *job) run(number int) (*vault.Run, error) {
 	return run, err
 }
 
-func (j *job) open() (registry.Registry, error) {
-	return registry.Open(j.result.Registry, registry.Options{APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime()})
+func (j *job) open(outageMemory time.Duration) (registry.Registry, error) {
+	return registry.Open(j.result.Registry, registry.Options{
+		APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime(), OutageMemory: outageMemory,
+	})
 }
 
 func (j *job) send(ctx context.Context) (err error) {
 	if j.registry == nil {
-		if j.registry, err = j.open(); err != nil {
+		if j.registry, err = j.open(0); err != nil {
 			return err
 		}
 	}

@@ -107,7 +107,8 @@ type Uploader struct {
 }
 
 // Open opens the vault's registry for writing.
-func (u Uploader) Open() (registry.Registry, error) { return u.newJob().open() }
+// It remembers an outage only briefly, as one failing document can look like one and must not hold up the next checkpoint.
+func (u Uploader) Open() (registry.Registry, error) { return u.newJob().open(time.Second) }
 
 func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err error) {
 	v, err := vault.Open(o.Vault)

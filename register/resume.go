@@ -16,7 +16,7 @@ import (
 func (u Uploader) Resume(ctx context.Context) error {
 	j, err := u.start()
 	if err == nil && j.registry == nil {
-		j.registry, err = j.open()
+		j.registry, err = j.open(0)
 	}
 	if err != nil {
 		return err

@@ -101,14 +101,17 @@ func printState(out io.Writer, s pipeline.State) error {
 	if s.IsReplica {
 		line("pending", "not known: this is a replica")
 	} else {
-		line("pending", fmt.Sprintf("%d checkpoints, %s calls", s.PendingCheckpoints, humanize.Comma(s.PendingCalls)))
+		line("pending", countOf(s.PendingCheckpoints, "checkpoint")+", "+countOf(s.PendingCalls, "call"))
 		line("rejected", humanize.Comma(s.Rejected))
 	}
 	if s.Replica != "" && !s.IsReplica {
 		line("replica", fmt.Sprintf("%s, %s pending", s.Replica, countOf(s.PendingReplica, "run")))
 	}
-	if s.LockSeconds > 0 {
-		line("lock", (time.Duration(s.LockSeconds) * time.Second).String())
+	const day = 24 * time.Hour
+	if lock := time.Duration(s.LockSeconds) * time.Second; lock%day != 0 {
+		line("lock", lock.String())
+	} else if lock > 0 {
+		line("lock", fmt.Sprintf("%dd", lock/day))
 	}
 	if s.RunsOpened != nil {
 		line("keys open", fmt.Sprintf("%d of %d runs", *s.RunsOpened, s.Checkpoints))

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,6 +53,11 @@ func (f *following) kill() {
 func (f *following) stop(code int) {
 	f.Helper()
 	f.check(askToStop(f.cmd))
+	f.awaitExit(code)
+}
+
+func (f *following) awaitExit(code int) {
+	f.Helper()
 	if _ = f.cmd.Wait(); f.cmd.ProcessState.ExitCode() != code {
 		f.Fatalf("exit %d, want %d\n%s", f.cmd.ProcessState.ExitCode(), code, f.read("follow.messages"))
 	}
@@ -200,6 +206,17 @@ func TestFollowCountsACallOnceThatIsLoggedAsItStartsAndEnds(t *testing.T) {
 	f.stop(0)
 	l.search(0, []string{"query ok", "query ok"})
 	l.expect(0, nil, "reconcile", "--vault", "vault", "--trail", l.trail, "calls.log")
+}
+
+func TestFollowStopsIfItsVaultIsDeleted(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a folder that is in use cannot be deleted")
+	}
+	l := newLab(t, "--checkpoint-only")
+	f := l.follow(l.write("calls.log", l.calls(0, 2)), "--rate", "5000")
+	f.awaitProtected(2)
+	f.await("it is deleted", func() bool { return os.RemoveAll(l.path("vault")) == nil })
+	f.awaitExit(1)
 }
 
 func TestFollowReportsTamperingAndGoesOn(t *testing.T) {

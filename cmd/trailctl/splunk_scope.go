@@ -60,7 +60,7 @@ func registeredTimes(ctx context.Context, opts *reconcile.Options) (times event.
 				if ctx.Err() != nil || !meets(block.Span.From, block.Span.To) {
 					continue
 				}
-				entries, _ := block.Skim()
+				entries, _ := block.ReadUncheckedFields()
 				for i := range entries {
 					if t := entries[i].First().Time; t.Valid && meets(t, t) {
 						addContextTimes(&times, &entries[i].Entry)

@@ -32,13 +32,13 @@ func packMatches(all []logMatch) (s packedMatches) {
 func (s *packedMatches) len() int          { return s.ids.Len() }
 func (s *packedMatches) id(i int) match.ID { return match.ID(s.ids.At(i)) }
 
-// Sight remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
-func (l *Log) Sight(id match.ID, stream event.Stream) {
+// NoteSeen remembers, for LackedByCopies, that the log has a registered event. The log's Mode must Remember.
+func (l *Log) NoteSeen(id match.ID, stream event.Stream) {
 	l.newMatches = append(l.newMatches, logMatch{id, l.index.labels.add(&trail.Entry{Stream: stream})})
 }
 
-// Sighted reports whether Sight was told of an event. It can be called once the log is read.
-func (l *Log) Sighted(id match.ID) bool {
+// HasSeen reports whether NoteSeen was told of an event. It can be called once the log is read.
+func (l *Log) HasSeen(id match.ID) bool {
 	_, found := sort.Find(l.matches.len(), func(i int) int { return cmp.Compare(id, l.matches.id(i)) })
 	return found
 }
@@ -134,7 +134,7 @@ func (c *copies) lackedBy(l *Log) (lacked []match.ID) {
 		}
 		for row := range c.Rows(b) {
 			for _, id := range row.Events {
-				if id == match.None || c.seenBy[id] == 0 || l.Sighted(id) || l.IsAmbiguous(id) {
+				if id == match.None || c.seenBy[id] == 0 || l.HasSeen(id) || l.IsAmbiguous(id) {
 					continue
 				}
 				if stream := c.streamOf(row, id); shares[serverKey{stream, row.Server}] && covers[stream].Surrounds(c.Time(id)) {

@@ -132,7 +132,7 @@ func TestEveryEndingBetweenTheSDKsClientAndServer(t *testing.T) {
 	brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
 	cancelled := do(brief, session, "hang")
-	eventually(t, "the cancelled call's line", func() bool { return len(callsIn(log, "id")) == 4 })
+	eventually(t, "the cancelled call's request", func() bool { return len(linesOf(log)) == 4 })
 	died := do(ctx, session, "die")
 	session.Close()
 	if slices.Contains([]error{failed, unknown, cancelled, died}, nil) || recorder.ProcessState.ExitCode() != 7 {
@@ -143,8 +143,8 @@ func TestEveryEndingBetweenTheSDKsClientAndServer(t *testing.T) {
 		`["files","agent:ops","do","hello","ok","hello"]`,
 		`["files","agent:ops","do","fail","error"]`,
 		`["files","agent:ops","nothing","error",-32602]`,
-		`["files","agent:ops","do","hang","unknown","cancelled"]`,
 		`["files","agent:ops","do","die","unknown","server exited (exit status 7)"]`,
+		`["files","agent:ops","do","hang","unknown","cancelled"]`, // it could have been answered until then
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the log has\n%s", strings.Join(got, "\n"))

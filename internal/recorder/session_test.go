@@ -62,7 +62,7 @@ func TestConversations(t *testing.T) {
 			[]string{`"tool":"t","args":1,"result":{},"outcome":"ok","id":1`}},
 		"cancelled, and its id used again": {
 			[]string{">" + request("1", "1"), `>{"method":"notifications/cancelled","params":{"requestId":1}}`, ">" + request("1", "2"), "<" + response("1", "{}")},
-			[]string{`"tool":"t","args":1,"outcome":"unknown","ended":"cancelled","id":1`, `"tool":"t","args":2,"result":{},"outcome":"ok","id":1`}},
+			[]string{`"tool":"t","args":2,"result":{},"outcome":"ok","id":1`, `"tool":"t","args":1,"outcome":"unknown","ended":"cancelled","id":1`}},
 		"names in another case": {
 			[]string{`>{"ID":1,"method":"ping","Method":"tools/call","Params":{"NAME":"t","Arguments":1}}`, "<" + response("1", "{}")},
 			[]string{`"tool":"t","args":1,"result":{},"outcome":"ok","id":1`}},

@@ -46,6 +46,9 @@ type Options struct {
 	Timeout  time.Duration // for one attempt; 0 is 10 s
 	Patience time.Duration // how long a failing request is retried; 0 is 2 s
 	MaxPause time.Duration // how long one request waits, in all, when the registry asks it to; 0 is 30 s
+
+	// OutageMemory is how long requests fail at once after the registry was given up; 0 is a minute.
+	OutageMemory time.Duration
 }
 
 // IsFile reports whether an address is a file's path and not a URL.

@@ -18,10 +18,7 @@ import (
 	"trailctl/seal"
 )
 
-const (
-	briefPatience = 2 * time.Second
-	outageMemory  = time.Minute // how long requests fail at once after the registry was given up
-)
+const briefPatience = 2 * time.Second
 
 // A remote is a registry behind a URL.
 type remote struct {
@@ -43,6 +40,7 @@ func openRemote(address string, o Options) (Registry, error) {
 	o.Timeout = cmp.Or(o.Timeout, 10*time.Second)
 	o.Patience = cmp.Or(o.Patience, briefPatience)
 	o.MaxPause = cmp.Or(o.MaxPause, 30*time.Second)
+	o.OutageMemory = cmp.Or(o.OutageMemory, time.Minute)
 	return &remote{client: client, options: o, pacer: newPacer(o.Rate)}, nil
 }
 
@@ -196,7 +194,7 @@ func (r *remote) attempt(ctx context.Context, request func(context.Context) erro
 
 func (r *remote) giveUp(cause error) error {
 	err := fmt.Errorf("%w: %w", ErrUnreachable, cause)
-	r.pacer.fail(err, outageMemory)
+	r.pacer.fail(err, r.options.OutageMemory)
 	return err
 }
 

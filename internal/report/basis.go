@@ -39,7 +39,11 @@ func basis(s reconcile.Summary) []fact {
 		add("Signer", "%s", s.Signer)
 	}
 	if !s.TrustBefore.IsZero() {
-		add("Trusted", "what was registered before %s; %s since then can accuse, but not vouch", instant(s.TrustBefore), count(int64(s.Disregarded), "checkpoint"))
+		later := ""
+		if s.Disregarded > 0 {
+			later = "; " + count(int64(s.Disregarded), "checkpoint") + " since then can accuse, but not vouch"
+		}
+		add("Trusted", "what was registered before %s%s", instant(s.TrustBefore), later)
 	}
 
 	if s.Subject == reconcile.Vault {

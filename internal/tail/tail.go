@@ -62,8 +62,8 @@ func New(patterns []string, own []fs.FileInfo, since time.Time, pause time.Durat
 	return &Set{patterns: patterns, own: own, pause: pause, since: since.Add(-time.Minute), idle: map[string]idleFile{}, failures: map[string]*failure{}}
 }
 
-// GoOnFrom takes in what some runs read, in order.
-func (s *Set) GoOnFrom(sources []trail.Source) {
+// ResumeFrom takes in what some runs read, in order.
+func (s *Set) ResumeFrom(sources []trail.Source) {
 	for _, source := range sources {
 		if source.Followed == nil {
 			s.forget(source)

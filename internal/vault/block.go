@@ -44,13 +44,15 @@ func (b *Block) Path() []event.Hash {
 	return append(b.segmentTree.Prove(b.Number), segments.Prove(b.Segment.Number)...)
 }
 
-// Salvage returns the rows that claim a place in the block, in order, with nothing checked.
-func (b *Block) Salvage() ([]trail.Entry, error) {
+// ReadUnchecked returns the rows that claim a place in the block, in order, with nothing checked.
+func (b *Block) ReadUnchecked() ([]trail.Entry, error) {
 	return b.unpacked(b.Run().vault.store.Rows(b, true))
 }
 
-// Skim is Salvage without the sealed records, which are most of a row.
-func (b *Block) Skim() ([]trail.Entry, error) { return b.unpacked(b.Run().vault.store.Rows(b, false)) }
+// ReadUncheckedFields is ReadUnchecked without the sealed records, which are most of a row.
+func (b *Block) ReadUncheckedFields() ([]trail.Entry, error) {
+	return b.unpacked(b.Run().vault.store.Rows(b, false))
+}
 
 // unpacked turns stored rows into entries, in order. It applies the erase orders, as the store may not have yet.
 func (b *Block) unpacked(entries []trail.Entry, err error) ([]trail.Entry, error) {
@@ -96,7 +98,7 @@ func (b *Block) DigestHolds(entries []trail.Entry) bool {
 
 // Read returns the block's entries exactly as they were stored, without their
 // sealed records. If the fault is in the vault, the error wraps ErrDamaged.
-func (b *Block) Read() ([]trail.Entry, error) { return b.checked(b.Skim()) }
+func (b *Block) Read() ([]trail.Entry, error) { return b.checked(b.ReadUncheckedFields()) }
 
 func (b *Block) checked(entries []trail.Entry, err error) ([]trail.Entry, error) {
 	if err != nil {
@@ -115,7 +117,7 @@ func (b *Block) checked(entries []trail.Entry, err error) ([]trail.Entry, error)
 func (b *Block) edited() error { return b.Run().Damaged(fmt.Errorf("%s was edited", b)) }
 
 // ReadSealed is Read with the sealed records.
-func (b *Block) ReadSealed() ([]trail.Entry, error) { return b.sealedChecked(b.Salvage()) }
+func (b *Block) ReadSealed() ([]trail.Entry, error) { return b.sealedChecked(b.ReadUnchecked()) }
 
 func (b *Block) sealedChecked(entries []trail.Entry, err error) ([]trail.Entry, error) {
 	entries, err = b.checked(entries, err)

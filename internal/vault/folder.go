@@ -1,10 +1,12 @@
 package vault
 
 import (
+	"cmp"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -131,4 +133,14 @@ func (v *Folder) Sync() error {
 		}
 	}
 	return nil
+}
+
+// CheckInPlace reports as damage that the folder was deleted, moved or replaced since it was opened.
+func (v *Folder) CheckInPlace() error {
+	opened, err := v.dir.Lstat(settingsFile)
+	named, namedErr := os.Lstat(v.dir.Path(settingsFile))
+	if err = cmp.Or(err, namedErr); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, named) {
+		return v.damaged(errors.New("it was deleted, moved or replaced while it was in use"))
+	}
+	return err
 }

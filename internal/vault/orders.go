@@ -93,8 +93,8 @@ func (v *Vault) LatestOrder(kinds ...trail.OrderKind) *Run {
 	return nil
 }
 
-// Disown stops an order from being applied.
-func (v *Vault) Disown(order *Run) {
+// DropOrder stops an order from being applied.
+func (v *Vault) DropOrder(order *Run) {
 	v.setOrders(slices.DeleteFunc(v.Orders(), func(r *Run) bool { return r == order }))
 }
 

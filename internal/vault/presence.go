@@ -146,7 +146,7 @@ func (s *Segment) CheckNothingAdded(last *Block) error {
 	}
 	err := f.readFolderOf(s.Run.Number, func(folder runFolder) error {
 		if folder.isShared() {
-			return nil // CheckNoStrangers counts the rows of a shared folder
+			return nil // CheckNoExtraRows counts the rows of a shared folder
 		}
 		return f.checkRows([]string{path.Join(folder.path, s.file("parquet"))}, s.Entries)
 	})
@@ -180,9 +180,9 @@ func (f *folderStore) checkRows(files []string, want int64) error {
 	return nil
 }
 
-// CheckNoStrangers finds Parquet files in the run's folder that no manifest lists. In a shared folder
+// CheckNoExtraRows finds Parquet files in the run's folder that no manifest lists. In a shared folder
 // it counts the rows instead, but only when it is called for the first run and all of them were read.
-func (r *Run) CheckNoStrangers() error {
+func (r *Run) CheckNoExtraRows() error {
 	f := r.vault.onDisk
 	if f == nil || r.IsPruned() {
 		return nil

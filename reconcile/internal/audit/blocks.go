@@ -30,7 +30,7 @@ func (in *Inspection) Sound() bool {
 // Inspect recomputes every root and leaf of a block, and checks them against its
 // checkpoint. It names the damaged rows, if the block's root can still confirm the others.
 func Inspect(b *vault.Block) (*Inspection, error) {
-	entries, err := b.Salvage()
+	entries, err := b.ReadUnchecked()
 	if vault.Unavailable(err) {
 		return nil, err
 	} else if err != nil {

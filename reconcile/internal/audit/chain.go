@@ -100,7 +100,7 @@ func CheckChain(ctx context.Context, v *vault.Vault, view *RegistryView, need Ne
 		if r.State == Contradicted {
 			c.Damage = append(c.Damage, Damage{&r.Registration, r.Note})
 			c.Lost = c.Lost || !r.Later
-		} else if err := r.CheckNoStrangers(); vault.Unavailable(err) {
+		} else if err := r.CheckNoExtraRows(); vault.Unavailable(err) {
 			return nil, err
 		} else if err != nil {
 			c.Damage = append(c.Damage, Damage{&r.Registration, err.Error()})

@@ -33,7 +33,7 @@ func (c *Chain) checkOrders(ctx context.Context, v *vault.Vault, view *RegistryV
 		case signed[run]:
 			signer, descends := run.Order.Signer(holders)
 			if !descends {
-				v.Disown(run)
+				v.DropOrder(run)
 				c.Damage = append(c.Damage, Damage{&Registration{Number: run.Number}, fmt.Sprintf(
 					"the order in checkpoint %d does not count: no signed rekey leads to its signer. If an earlier backfill rightly changed the holder, give a --trust-before after it", run.Number)})
 				continue
