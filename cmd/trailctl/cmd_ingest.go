@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"trailctl/ingest"
 	"trailctl/internal/output"
+	"trailctl/internal/parallel"
 	"trailctl/internal/splunk"
 )
 
@@ -69,7 +71,7 @@ func runIngest(c *cli.Context) error {
 			if w.terminal {
 				in.Progress = nil
 			}
-			source, err := ingest.Read(c.Context, in, opts, func(b ingest.Batch) error {
+			source, err := readAhead(c.Context, in, opts, func(b ingest.Batch) error {
 				tally.Add(b.Calls)
 				return w.write(in.Name, b)
 			})
@@ -97,6 +99,26 @@ func runIngest(c *cli.Context) error {
 		return exit(exitPartial)
 	}
 	return nil
+}
+
+// readAhead is ingest.Read that goes on reading while a batch is written.
+func readAhead(ctx context.Context, in ingest.Input, opts ingest.Options, write func(ingest.Batch) error) (source ingest.Source, err error) {
+	read := func(ctx context.Context, submit func(ingest.Batch, int64) error) (err error) {
+		source, err = ingest.Read(ctx, in, opts, func(b ingest.Batch) error { return submit(b, eventBytes(b)) })
+		return err
+	}
+	nothing := func(context.Context, ingest.Batch) (struct{}, error) { return struct{}{}, nil }
+	err = parallel.Map(ctx, read, nothing, func(b ingest.Batch, _ struct{}) error { return write(b) })
+	return source, err
+}
+
+func eventBytes(b ingest.Batch) (size int64) {
+	for _, entries := range [...][]ingest.Call{b.Calls, b.Others} {
+		for i := range entries {
+			size += int64(len(entries[i].Request.Raw) + len(entries[i].Response.Raw))
+		}
+	}
+	return size
 }
 
 var recordColumns = []output.Column[ingest.Record]{
