@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"recorder": recorderMain, "sdkserver": serverMain, "proxy": proxyMain})
+	testscript.Main(m, map[string]func(){"recorder": recorderMain, "sdkserver": serverMain, "proxy": proxyMain, "bareproxy": bareProxyMain})
 }
 
 // recorderMain is "recorder LOG COMMAND...".
@@ -201,12 +201,11 @@ func TestLongCallLeavesItsRequestIfTheRecorderIsKilled(t *testing.T) {
 func BenchmarkAddedDelay(b *testing.B) {
 	log := filepath.Join(b.TempDir(), "calls.jsonl")
 	recorded := connect(b, exec.Command("recorder", log, "sdkserver"))
-	compareDelay(b, connect(b, exec.Command("sdkserver")), recorded, log, func() { must(b, recorded.Close()) })
+	compareDelay(b, []*mcp.ClientSession{connect(b, exec.Command("sdkserver")), recorded}, log, func() { must(b, recorded.Close()) })
 }
 
-func compareDelay(b *testing.B, direct, recorded *mcp.ClientSession, log string, stop func()) {
-	sessions := []*mcp.ClientSession{direct, recorded}
-	var times [2][]time.Duration
+func compareDelay(b *testing.B, sessions []*mcp.ClientSession, log string, stop func()) {
+	times := make([][]time.Duration, len(sessions))
 	what := strings.Repeat("x", 200)
 	for b.Loop() {
 		for i, session := range sessions {
@@ -220,7 +219,9 @@ func compareDelay(b *testing.B, direct, recorded *mcp.ClientSession, log string,
 		return all[len(all)/2].Seconds() * 1e6
 	}
 	b.ReportMetric(median(times[0]), "direct-µs")
-	b.ReportMetric(median(times[1])-median(times[0]), "added-µs")
+	for i, name := range []string{"added-µs", "bare-proxy-adds-µs"}[:len(sessions)-1] {
+		b.ReportMetric(median(times[i+1])-median(times[0]), name)
+	}
 	if stop(); len(callsIn(log, "id")) != len(times[1]) {
 		b.Error("calls were not logged")
 	}

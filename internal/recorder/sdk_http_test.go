@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -14,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -212,20 +215,34 @@ func proxyMain() {
 }
 
 // BenchmarkHTTPDelay times the same calls with and without a recorder in a process of its own, in turn.
+// bareProxyMain is "bareproxy UPSTREAM": the standard library's reverse proxy, which logs nothing.
+func bareProxyMain() {
+	upstream, _ := url.Parse(os.Args[1])
+	fmt.Println(httptest.NewServer(httputil.NewSingleHostReverseProxy(upstream)).URL + "/mcp")
+	time.Sleep(time.Hour)
+}
+
+// startProxy returns a running program, and the URL that it prints.
+func startProxy(b *testing.B, args ...string) (*exec.Cmd, string) {
+	proxy := exec.CommandContext(b.Context(), args[0], args[1:]...)
+	stdout, err := proxy.StdoutPipe()
+	must(b, err)
+	must(b, proxy.Start())
+	address, err := bufio.NewReader(stdout).ReadString('\n')
+	must(b, err)
+	return proxy, strings.TrimSpace(address)
+}
+
 func BenchmarkHTTPDelay(b *testing.B) {
 	for _, name := range []string{"sessions", "the stateless protocol", "the older SSE transport"} {
 		b.Run(name, func(b *testing.B) {
 			tr, log := transports[name], filepath.Join(b.TempDir(), "calls.jsonl")
 			upstream := httptest.NewServer(tr.handler(newServer(nil)))
 			b.Cleanup(upstream.Close)
-			proxy := exec.CommandContext(b.Context(), "proxy", log, upstream.URL+"/mcp")
-			stdout, err := proxy.StdoutPipe()
-			must(b, err)
-			must(b, proxy.Start())
-			url, err := bufio.NewReader(stdout).ReadString('\n')
-			must(b, err)
-			recorded := tr.connect(b, strings.TrimSpace(url))
-			compareDelay(b, tr.connect(b, upstream.URL+"/mcp"), recorded, log, func() {
+			proxy, address := startProxy(b, "proxy", log, upstream.URL+"/mcp")
+			_, bareAddress := startProxy(b, "bareproxy", upstream.URL)
+			recorded := tr.connect(b, address)
+			compareDelay(b, []*mcp.ClientSession{tr.connect(b, upstream.URL+"/mcp"), recorded, tr.connect(b, bareAddress)}, log, func() {
 				must(b, recorded.Close())
 				must(b, proxy.Process.Signal(os.Interrupt))
 				must(b, proxy.Wait())
