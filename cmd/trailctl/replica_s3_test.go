@@ -36,6 +36,7 @@ func TestS3Replica(t *testing.T) {
 	for name, test := range map[string]func(*s3Lab){
 		"intruder": intruderInBucket, "outage": bucketOutage, "scope": scopedDownloads,
 		"unregistered runs": unregisteredRuns, "erased and retained": erasedUnderLock, "erased and removed": erasedOnceUnlocked,
+		"pruned": prunedOnceUnlocked,
 	} {
 		t.Run(name, func(t *testing.T) { test(newS3Lab(t, address)) })
 	}
@@ -209,4 +210,19 @@ func erasedOnceUnlocked(l *s3Lab) {
 		}
 	}
 	l.showsAllBut(l.replica, 6, 2)
+}
+
+func prunedOnceUnlocked(l *s3Lab) {
+	l.mayDelete()
+	l.registry.SetTime(l.at(10))
+	l.backfill(l.calls(0, 5), "--replica", l.replica, "--lock", "8s")
+	unlocked := time.Now().Add(9 * time.Second)
+	l.registry.SetTime(time.Time{})
+	l.order(0, "prune", "--keep", "1h", "--yes", "--key", "vault.key")
+	time.Sleep(time.Until(unlocked))
+	l.backfill(l.calls(20, 25))
+	if old, recent := l.versions("/entries/000/000001/"), l.versions("/entries/000/000003/"); len(old) != 0 || len(recent) != 2 {
+		l.Errorf("the replica has %d objects of the pruned run, and %d of the new one", len(old), len(recent))
+	}
+	l.onReplica(l.replica, 0, nil, l.calls(20, 25), "--trust-before", "now")
 }
