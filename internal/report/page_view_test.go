@@ -158,7 +158,7 @@ func TestPageKeepsItsViewInTheAddress(t *testing.T) {
 	page.do(chromedp.Reload())
 	same()
 	page.do(chromedp.Navigate("about:blank"))
-	page.eval(`history.back()`)
+	page.eval(`setTimeout(() => history.back(), 200)`) // or the page could be gone before it has answered
 	page.do(chromedp.WaitVisible(chromedp.CSS("#findings tbody")))
 	same()
 
