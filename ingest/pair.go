@@ -101,7 +101,13 @@ func (p *pairer) add(out *Batch, block []*item) {
 			p.match(p.gather(h))
 		}
 	}
-	out.Calls = slices.Grow(out.Calls, calls)
+	others := 0
+	for _, it := range block {
+		if it.Kind != event.Call && !it.emitted {
+			others++
+		}
+	}
+	out.Calls, out.Others = slices.Grow(out.Calls, calls), slices.Grow(out.Others, others)
 	for _, it := range block {
 		if !it.isHalf || it.settled {
 			p.emit(it)

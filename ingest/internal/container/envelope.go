@@ -49,6 +49,8 @@ type envelope struct {
 	OnlyEnvelopes bool           `json:"onlyEnvelopes"`
 
 	row *envelope // of the elements at Each
+
+	headerWords [][]byte // a line that lacks one of these is not tried against Header, which is slow
 }
 
 // A path leads through keys, and through the places of an array.
@@ -215,6 +217,7 @@ func (r *Rules) add(file string) error {
 		case e.Inside != "":
 			all[outer].row, e.Transport = e, all[outer].Transport
 		case e.Header != nil:
+			e.headerWords = wordsOf(e.Header)
 			r.headers = append(r.headers, e)
 		default:
 			r.objects = append(r.objects, e)

@@ -125,8 +125,12 @@ func (o *Opener) header(line []byte) bool {
 	if o.depth >= maxWrappers || len(line) == 0 || line[0] == '{' {
 		return false
 	}
+	head := line[:min(len(line), maxHeader)]
 	for _, e := range o.Rules.headers {
-		at := e.Header.FindSubmatchIndex(line[:min(len(line), maxHeader)])
+		if slices.ContainsFunc(e.headerWords, func(word []byte) bool { return !bytes.Contains(head, word) }) {
+			continue
+		}
+		at := e.Header.FindSubmatchIndex(head)
 		if at == nil || at[0] != 0 || !bytes.HasSuffix(line, []byte(e.Trailer)) {
 			continue
 		}
