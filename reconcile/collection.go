@@ -42,7 +42,7 @@ func (c *collection) add(pack *packResult) error {
 	c.erased += pack.erased
 	c.verdicts.add(&pack.verdicts)
 	for _, record := range pack.records {
-		if err := c.Sorter.Add(record); err != nil {
+		if err := c.Add(record); err != nil {
 			return err
 		}
 	}
