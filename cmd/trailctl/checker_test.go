@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -254,7 +253,7 @@ func TestCheckerAndVerifyAgreeOnLateCalls(t *testing.T) {
 
 func TestSpecificationExamplesAreTrue(t *testing.T) {
 	l, url, receipts := fixtureLab(t, "format-2")
-	page := pages(t)[filepath.Join(project, "docs/specification.md")]
+	page := pages(t)[project+"/docs/specification.md"]
 	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(page, -1)
 	hashes := regexp.MustCompile("(?m)^\\| `(\\{.*?)` \\| (?:`(.*)`|the same bytes) \\| `(0x.*)` \\|$").FindAllStringSubmatch(page, -1)
 	if len(blocks) != 2 || len(hashes) != 2 {

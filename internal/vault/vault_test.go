@@ -212,7 +212,8 @@ func TestFailureToReadTheSettingsIsNoDamage(t *testing.T) {
 func TestLocksFollowNoLink(t *testing.T) {
 	v, outside := store(t, randomCalls(rand.New(rand.NewPCG(1, 1)), 1)), t.TempDir()
 	for _, name := range []string{copyLock, replicaLock} {
-		if os.Symlink(filepath.Join(outside, name), v.dir.Path(name)) != nil {
+		_ = os.Symlink(filepath.Join(outside, name), v.dir.Path(name)) // Wine reports success, and makes none
+		if _, err := os.Readlink(v.dir.Path(name)); err != nil {
 			t.Skip("this system has no symbolic links")
 		}
 	}
