@@ -115,6 +115,7 @@ func (j *judge) judgeRow(b *compare.Block, row compare.Row) (s judgedRow, judged
 	j.findPresence(&s, isForm)
 	t := j.timeOf(row)
 	s.registration, s.late = &s.run.Registration, j.view.IsLate(&s.run.Registration, t)
+	s.late = s.late || s.joined && j.isLateResponse(other)
 	s.covered = !j.view.Before.IsZero() && j.covered.Surrounds(t)
 	if s.isOther && j.format1.holds(t) && !s.differs() { // format 1 could not store it, so a later run did
 		s.late = false
@@ -131,6 +132,12 @@ func (j *judge) judgeRow(b *compare.Block, row compare.Row) (s judgedRow, judged
 
 func (j *judge) hasInScope(row *compare.Row) bool {
 	return j.opts.Scope.hasLabel(j.index.Time(row.First()), &row.Label)
+}
+
+// isLateResponse reports whether a response that was stored apart from its call is late, though the call may not be.
+func (j *judge) isLateResponse(id match.ID) bool {
+	t := j.index.Time(id)
+	return j.view.IsLate(&j.runOf(j.index.BlockOf(id).Run()).Registration, t) && !j.format1.holds(t)
 }
 
 func (j *judge) timeOf(row compare.Row) event.Time {

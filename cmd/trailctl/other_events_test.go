@@ -72,6 +72,15 @@ func TestAResponseFromALaterRunIsJudgedWithItsCall(t *testing.T) {
 	l.reconcile(1, []string{"modified tool-1 outcome resultHash"}, rows, "--calls-only")
 }
 
+func TestABackdatedResponseMakesItsCallLate(t *testing.T) {
+	l := newLab(t)
+	l.start = l.start.AddDate(0, 0, -10)
+	rows := l.splunkRPC(0, 3)
+	l.backfill(slices.Delete(slices.Clone(rows), 3, 4))
+	l.backfill(rows[3:4])
+	l.reconcile(3, []string{"late tool-1"}, rows)
+}
+
 func TestNoDisguiseHidesAForgedEvent(t *testing.T) {
 	for name, forge := range map[string]func(*lab) string{
 		"a preview row": func(l *lab) string {
