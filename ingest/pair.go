@@ -65,7 +65,6 @@ func newPairer() *pairer { return &pairer{latest: map[uint64]*item{}, servers: m
 // add appends to out the entries that are complete with this block.
 func (p *pairer) add(out *Batch, block []*item) {
 	p.out, p.halves = out, p.halves[:0]
-	calls := 0
 	for _, it := range block {
 		if it.unique && it.isHalf && p.repeats.has(it) {
 			it.asRepeat()
@@ -75,9 +74,6 @@ func (p *pairer) add(out *Batch, block []*item) {
 		}
 		if it.isHalf {
 			p.halves = append(p.halves, it)
-		}
-		if it.Kind == event.Call {
-			calls++
 		}
 	}
 	p.shuffled = p.shuffled || isShuffled(p.halves)
@@ -101,9 +97,13 @@ func (p *pairer) add(out *Batch, block []*item) {
 			p.match(p.gather(h))
 		}
 	}
-	others := 0
+	calls, others := 0, 0
 	for _, it := range block {
-		if it.Kind != event.Call && !it.emitted {
+		switch {
+		case it.emitted:
+		case it.Kind == event.Call:
+			calls++
+		default:
 			others++
 		}
 	}

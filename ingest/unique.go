@@ -84,16 +84,19 @@ func (s *startedCalls) note(it *item) {
 		delete(s.open, s.order[0])
 		s.order = s.order[1:]
 	}
-	s.order, s.open[callKey(it)] = append(s.order, callKey(it)), true
+	key := callKey(it)
+	s.order, s.open[key] = append(s.order, key), true
 }
 
 // endedBy reports whether a half ends one of the calls, and if so forgets that call.
 func (s *startedCalls) endedBy(it *item) bool {
-	if len(s.open) == 0 || it.role != shape.Request || it.isStart() || !s.open[callKey(it)] {
+	if len(s.open) == 0 || it.role != shape.Request || it.isStart() {
 		return false
 	}
-	delete(s.open, callKey(it))
-	return true
+	key := callKey(it)
+	open := s.open[key]
+	delete(s.open, key)
+	return open
 }
 
 func (s startedCalls) clone() startedCalls {

@@ -26,6 +26,8 @@ type job struct {
 	lostFrom     int               // the first run that the registry once confirmed and now lacks, or 0
 	registeredAt map[int]time.Time // of the checkpoints that the registry has shown
 	result       Result
+
+	outageMemory time.Duration // zero for the registry's default
 }
 
 func (u Uploader) newJob() *job {
@@ -69,15 +71,15 @@ func (j *job) run(number int) (*vault.Run, error) {
 	return run, err
 }
 
-func (j *job) open(outageMemory time.Duration) (registry.Registry, error) {
+func (j *job) open() (registry.Registry, error) {
 	return registry.Open(j.result.Registry, registry.Options{
-		APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime(), OutageMemory: outageMemory,
+		APIKey: j.APIKey, Rate: j.Rate, Timeout: j.timeout, Patience: j.patience, MaxPause: j.checkpointTime(), OutageMemory: j.outageMemory,
 	})
 }
 
 func (j *job) send(ctx context.Context) (err error) {
 	if j.registry == nil {
-		if j.registry, err = j.open(0); err != nil {
+		if j.registry, err = j.open(); err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,11 @@ type Uploader struct {
 
 // Open opens the vault's registry for writing.
 // It remembers an outage only briefly, as one failing document can look like one and must not hold up the next checkpoint.
-func (u Uploader) Open() (registry.Registry, error) { return u.newJob().open(time.Second) }
+func (u Uploader) Open() (registry.Registry, error) {
+	j := u.newJob()
+	j.outageMemory = time.Second
+	return j.open()
+}
 
 func withVault[T any](o Options, do func(Uploader) (T, error)) (result T, err error) {
 	v, err := vault.Open(o.Vault)

@@ -16,7 +16,7 @@ import (
 func (u Uploader) Resume(ctx context.Context) error {
 	j, err := u.start()
 	if err == nil && j.registry == nil {
-		j.registry, err = j.open(0)
+		j.registry, err = j.open()
 	}
 	if err != nil {
 		return err

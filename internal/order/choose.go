@@ -1,7 +1,6 @@
 package order
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +71,10 @@ func choose(ctx context.Context, v *vault.Vault, keys *vault.Keyring, choice Cho
 	for _, b := range all {
 		c.blocks = append(c.blocks, chosenBlock{Block: b})
 	}
-	if err := cmp.Or(v.CheckChain(), c.scan(ctx)); err != nil {
+	if err := v.CheckChain(); err != nil {
+		return nil, err
+	}
+	if err := c.scan(ctx); err != nil {
 		return nil, err
 	}
 	if err := join.Find(ctx, all, (*vault.Block).Read, c.link); err != nil {
